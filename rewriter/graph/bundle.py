@@ -18,6 +18,7 @@ class Bundle:
 
     proto: ModelProto
     held: dict[str, Tensor] = field(default_factory=dict)
+    external: bool = False  # whether the weights came from a data file, a layout that saving keeps
 
     def hold(self, tensor: Tensor, placeholder: TensorProto) -> None:
         """Make `placeholder`, a tensor of `proto` that has no data, stand for `tensor`."""
