@@ -1,0 +1,1 @@
+"""Real architectures with narrow, seeded random weights, exported by PyTorch."""
