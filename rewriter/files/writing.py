@@ -1,0 +1,130 @@
+"""From a bundle to files, with one weight in memory at a time."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from onnx import TensorProto
+from onnx.checker import MAXIMUM_PROTOBUF
+
+from ..errors import SaveError
+from ..graph.bundle import Bundle
+from ..graph.tensors import ProtoTensor, Tensor
+from .atomic import replace_model, replace_model_and_data
+from .disk import FileTensor
+from .external import entries, set_location
+from .protos import fill, is_weight, placeholders, with_weights, without_weights
+from .text import text_format_of, to_text
+from .wire import Piece, insert_weights, total_bytes
+
+_PAGE_BYTES = 4096
+_CACHE_LINE_BYTES = 64
+_MAPPED_BYTES = 1 << 20  # weights of this size start on a page, so that a runtime can map them
+
+Weights = list[tuple[TensorProto, Tensor]]
+
+
+def write(bundle: Bundle, path: str | os.PathLike[str], external_data: bool | None = None) -> list[Path]:
+    """Save atomically, and return the model's path followed by that of its data file, if it has one.
+
+    By default the weights go into a data file if they came from one, or if the model is past 2 GB.
+    """
+    path = Path(path)
+    try:
+        _check_destination(path)
+        bundle = without_weights(bundle)
+        weights = _weights(bundle)
+        if not (weights and (bundle.external if external_data is None else external_data)):
+            pieces = insert_weights(bundle)
+            if total_bytes(pieces) <= MAXIMUM_PROTOBUF:
+                format_name = text_format_of(path)
+                replace_model(
+                    path, [to_text(with_weights(bundle), format_name)] if format_name else _chunks(pieces)
+                )
+                return [path]
+            if external_data is not None:
+                raise SaveError(
+                    f"The model has {total_bytes(pieces):,} bytes, past the 2 GB that a single ONNX file can "
+                    "hold. Save it with external data."
+                )
+        return [path, _write_with_data_file(bundle, weights, path)]
+    except OSError as error:
+        raise SaveError(
+            f"{path} could not be written ({error.strerror}). Check its folder's free space and permissions, "
+            "or choose another path."
+        ) from error
+
+
+def _check_destination(path: Path) -> None:
+    if path.is_dir():
+        raise SaveError(f"{path} is a folder. Name a file, such as {path / 'model.onnx'}.")
+    if path.exists() and not path.is_file():
+        raise SaveError(f"{path} is not a regular file. Choose another path.")
+    if not path.parent.is_dir():
+        raise SaveError(f"The folder {path.parent} does not exist. Create it, or choose another path.")
+
+
+def _weights(bundle: Bundle) -> Weights:
+    """The placeholders whose data will be streamed. The others are filled in."""
+    weights = []
+    for placeholder, tensor in placeholders(bundle):
+        if tensor is None:
+            raise SaveError(
+                f"The data of tensor {placeholder.name!r}, in {entries(placeholder).get('location')!r}, "
+                "was not loaded with the model. Load the model with rewriter.load."
+            )
+        if is_weight(tensor.dtype, tensor.size) and not _is_smaller_as_varints(tensor):
+            weights.append((placeholder, tensor))
+        else:
+            fill(placeholder, tensor)
+    return weights
+
+
+def _is_smaller_as_varints(tensor: Tensor) -> bool:
+    if not isinstance(tensor, ProtoTensor):
+        return False
+    proto = tensor.proto
+    return (
+        bool(proto.int32_data or proto.int64_data or proto.uint64_data) and proto.ByteSize() < tensor.nbytes
+    )
+
+
+def _write_with_data_file(bundle: Bundle, weights: Weights, path: Path) -> Path:
+    pieces: list[Piece] = []
+    offsets: dict[Tensor, int] = {}
+    end = 0
+    for tensor in dict.fromkeys(tensor for _, tensor in weights):
+        padding = -end % (_PAGE_BYTES if tensor.nbytes >= _MAPPED_BYTES else _CACHE_LINE_BYTES)
+        pieces += [bytes(padding), tensor]
+        offsets[tensor] = end + padding
+        end += padding + tensor.nbytes
+
+    def model_naming(location: str) -> list[bytes]:
+        for placeholder, tensor in weights:
+            set_location(placeholder, location, offsets[tensor], tensor.nbytes)
+        format_name = text_format_of(path)
+        return [to_text(bundle.proto, format_name) if format_name else bundle.proto.SerializeToString()]
+
+    return replace_model_and_data(path, model_naming, _chunks(pieces))
+
+
+def _chunks(pieces: Iterable[Piece]) -> Iterator[bytes]:
+    for piece in pieces:
+        if isinstance(piece, bytes):
+            yield piece
+        elif isinstance(piece, FileTensor):
+            yield from piece.chunks()
+        else:
+            yield _checked_raw(piece)
+
+
+def _checked_raw(tensor: Tensor) -> bytes:
+    """The lengths are written before the data, so data of another length would damage the whole file."""
+    raw = tensor.raw()
+    if len(raw) != tensor.nbytes:
+        raise SaveError(
+            f"A tensor of shape {list(tensor.shape)} has {len(raw):,} bytes where it needs {tensor.nbytes:,}."
+        )
+    return raw
