@@ -1,0 +1,25 @@
+"""Symbolic dims: integer expressions in a canonical form, and proofs that answer "no" when unsure."""
+
+from .expression import Dim, Kind, Size, TooComplexError, divide_exactly, product, symbol
+from .functions import broadcast, ceil_div, floor_div, maximum, minimum
+from .knowledge import ContradictionError, Knowledge, known
+from .spelling import spell
+
+__all__ = [
+    "ContradictionError",
+    "Dim",
+    "Kind",
+    "Knowledge",
+    "Size",
+    "TooComplexError",
+    "broadcast",
+    "ceil_div",
+    "divide_exactly",
+    "floor_div",
+    "known",
+    "maximum",
+    "minimum",
+    "product",
+    "spell",
+    "symbol",
+]

@@ -95,7 +95,10 @@ class ProtoTensor(Tensor):
         return decode(self.dtype, self.shape, raw) if raw else numpy_helper.to_array(self.proto)
 
     def raw(self) -> bytes:
-        return self.proto.raw_data or super().raw()
+        raw = self.proto.raw_data
+        if raw and len(raw) != self.nbytes:
+            raise ValueError("the data does not fit the shape")
+        return raw or super().raw()
 
     def write_into(self, proto: TensorProto) -> None:
         proto.CopyFrom(self.proto)

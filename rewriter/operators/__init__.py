@@ -1,0 +1,24 @@
+"""What is true of operators whatever the graph: schemas, opset differences, purity and commutativity."""
+
+from .operator import Operator, type_name
+from .schemas import Schema, is_standard, schema_of, split_key
+from .spellings import LIFTED_ATTRIBUTES, lifted_attributes
+from .traits import BROADCASTING, COMMUTATIVE, DIMS, REDUCTIONS, UNARY_ELEMENTWISE, VIEWS, is_pure
+
+__all__ = [
+    "BROADCASTING",
+    "COMMUTATIVE",
+    "DIMS",
+    "LIFTED_ATTRIBUTES",
+    "REDUCTIONS",
+    "UNARY_ELEMENTWISE",
+    "VIEWS",
+    "Operator",
+    "Schema",
+    "is_pure",
+    "is_standard",
+    "lifted_attributes",
+    "schema_of",
+    "split_key",
+    "type_name",
+]

@@ -1,0 +1,212 @@
+"""What a successful run, or the caller, says about dims: equalities, ranges and inequalities."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections import ChainMap
+from collections.abc import Iterator, MutableMapping
+
+from .algebra import Algebra
+from .expression import ACTIVE_KNOWLEDGE, Dim, Kind, Size, divide_exactly, product
+
+
+class ContradictionError(Exception):
+    """What was to be learned cannot hold."""
+
+
+class Knowledge(Algebra):
+    """The facts of one graph. A subgraph starts from its outer graph's, and what it learns stays inside."""
+
+    def __init__(self, outer: Knowledge | None = None) -> None:
+        super().__init__(outer)
+        self._equal: MutableMapping[Dim, Size] = ChainMap({}, outer._equal) if outer else {}
+        self._resolved: dict[Dim, Size] = {}
+        self.is_learning: bool = outer.is_learning if outer else True
+        self.version = 0  # grows whenever dims that were derived earlier may now be said more simply
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        """Make this the knowledge that comparisons of dims use."""
+        token = ACTIVE_KNOWLEDGE.set(self)
+        try:
+            yield
+        finally:
+            ACTIVE_KNOWLEDGE.reset(token)
+
+    def resolve(self, size: Size) -> Size:
+        """The dim in its canonical form under all that is known now."""
+        if isinstance(size, int):
+            return size
+        if (resolved := self._resolved.get(size)) is None:
+            self._resolved[size] = size  # ends the recursion of `h == 32 * (h // 32)`
+            resolved = self._resolved[size] = self._rebuild(size)
+        return resolved
+
+    def _rebuild(self, dim: Dim) -> Size:
+        if dim.kind is Kind.POLYNOMIAL:
+            if all(self.resolve(atom) is atom for atom in dim.atoms):
+                return dim
+            return sum((product(map(self.resolve, m)) * factor for m, factor in dim.terms), dim.constant)
+        if (equal := self._equal.get(dim)) is not None:
+            return self.resolve(equal)
+        if dim.kind is Kind.SYMBOL:
+            return dim
+        args = list(map(self.resolve, dim.args))
+        if dim.kind is Kind.FLOOR:
+            rebuilt = dim if args[1] == 0 else self.floor_div(*args)
+        elif dim.kind is Kind.BROADCAST:
+            rebuilt = self.broadcast(*args)
+        else:
+            rebuilt = self.extreme(dim.kind, *args)
+        return self.resolve(rebuilt)
+
+    def bound_new_symbol(self, new: Dim, low: Size, high: Size | None) -> None:
+        """State the bounds of a symbol that nothing has been derived from yet."""
+        self._ranges[new] = (max(self.bounds(low)[0], 0), math.inf if high is None else self.bounds(high)[1])
+        self._intervals.pop(new, None)
+        gaps = [new - low] if isinstance(low, Dim) else []
+        gaps += [high - new] if isinstance(high, Dim) else []
+        self._facts[new] = tuple(dict.fromkeys([*self._facts.get(new, ()), *gaps]))  # type: ignore[arg-type]
+
+    def learn_at_most(self, a: Size, b: Size) -> None:
+        """Take `a <= b` as true from now on."""
+        a, b = self.resolve(a), self.resolve(b)
+        if self.at_most(a, b):
+            return
+        gap = b - a
+        if isinstance(gap, int) or self.at_most(b + 1, a):
+            raise ContradictionError(f"{a} is more than {b}")
+        if not self.is_learning:
+            return
+        (monomial, factor), *other_terms = gap.terms
+        if not other_terms and len(monomial) == 1:
+            self._narrow(monomial[0], factor, gap.constant)
+        elif not other_terms and factor > 0 > gap.constant and all(self.bounds(x)[0] >= 0 for x in monomial):
+            for atom in monomial:  # a positive product has no zero in it
+                self.learn_at_most(1, atom)
+        elif gap not in self._facts.get(monomial[0], ()):
+            for atom in gap.atoms:
+                self._facts[atom] = (*self._facts.get(atom, ()), gap)
+            self._changed()
+
+    def _narrow(self, atom: Dim, factor: int, constant: int) -> None:
+        """Learn `factor * atom + constant >= 0`, and what follows for the atom's own arguments."""
+        low, high = self.bounds(atom)
+        limit = -(constant // factor) if factor > 0 else constant // -factor
+        low, high = (max(low, limit), high) if factor > 0 else (low, min(high, limit))
+        self._ranges[atom] = (low, high)
+        self._changed()
+        if low == high:
+            self._substitute(atom, limit)
+        else:
+            self._bound_arguments(atom, limit, from_below=factor > 0)
+
+    def _bound_arguments(self, atom: Dim, limit: Size, from_below: bool) -> None:
+        if atom.kind is Kind.FLOOR and isinstance(divisor := atom.args[1], int):
+            if from_below:
+                self.learn_at_most(limit * divisor, atom.args[0])
+            else:
+                self.learn_at_most(atom.args[0], limit * divisor + divisor - 1)
+        elif atom.kind is Kind.MIN and from_below:
+            for arg in atom.args:
+                self.learn_at_most(limit, arg)
+        elif atom.kind is Kind.MAX and not from_below:
+            for arg in atom.args:
+                self.learn_at_most(arg, limit)
+        elif atom.kind is Kind.BROADCAST and from_below and self.at_most(1, limit):
+            for arg in atom.args:
+                self.learn_at_most(1, arg)
+
+    def learn_equal(self, a: Size, b: Size) -> None:
+        """Take `a == b` as true from now on."""
+        a, b = self.resolve(a), self.resolve(b)
+        if a == b:
+            return
+        gap = b - a
+        if isinstance(gap, int) or self.at_most(a + 1, b) or self.at_most(b + 1, a):
+            raise ContradictionError(f"{a} is not {b}")
+        gap = self._without_nonzero_factors(gap)
+        if isinstance(gap, int):
+            raise ContradictionError(f"{a} is not {b}")
+        if not self.is_learning:
+            return
+        if solution := self._solve(gap):
+            self._substitute(*solution)
+        else:
+            self.learn_at_most(0, gap)
+            self.learn_at_most(gap, 0)
+
+    def _without_nonzero_factors(self, gap: Dim) -> Size:
+        """`2 * n * a == 2 * n * b` says `a == b` only if `n` cannot be zero."""
+        reduced: Size = gap
+        for divisor in [math.gcd(gap.constant, *(factor for _, factor in gap.terms)), *gap.terms[0][0]]:
+            if self.bounds(divisor)[0] >= 1 and (quotient := divide_exactly(reduced, divisor)) is not None:
+                reduced = quotient
+        return reduced
+
+    def _solve(self, gap: Dim) -> tuple[Dim, Size] | None:
+        """The atom that is best replaced to make `gap` zero, and its replacement."""
+        solutions = []
+        for (atom, *others), factor in gap.terms:
+            if others or abs(factor) != 1:
+                continue
+            value = (atom * factor - gap) * factor
+            if isinstance(value, int):
+                return atom, value
+            if _mentions(value, atom) or (value.is_inner and not atom.is_inner):
+                continue
+            if atom.kind is not Kind.FLOOR:
+                has_minus = value.constant < 0 or any(share < 0 for _, share in value.terms)
+                rank = (atom.is_inner, atom.complexity, not has_minus, len(atom.name), atom.name)
+                solutions.append((rank, atom, value))
+        if solutions:
+            return max(solutions, key=lambda solution: solution[0])[1:]
+        return self._solve_divisibility(gap)
+
+    def _solve_divisibility(self, gap: Dim) -> tuple[Dim, Size] | None:
+        """`h % 32 == 0` replaces `h` by `32 * (h // 32)`, whose quotient then acts as a symbol."""
+        for atom in gap.atoms:
+            if atom.kind is not Kind.FLOOR:
+                continue
+            dividend, divisor = atom.args
+            if isinstance(divisor, int) and isinstance(dividend, Dim) and len(dividend.atoms) == 1:
+                base = dividend.atoms[0]
+                for signed_gap in (gap, -gap):
+                    offset = base - atom * divisor - signed_gap
+                    if isinstance(offset, int):
+                        self._equal[atom] = atom
+                        return base, atom * divisor + offset
+        return None
+
+    def _substitute(self, atom: Dim, value: Size) -> None:
+        low, high = self.bounds(atom)
+        facts = self._facts.get(atom, ())
+        self._equal[atom] = value
+        self._changed()
+        # What was known of the atom now holds for its replacement.
+        if low > -math.inf:
+            self.learn_at_most(int(low), value)
+        if high < math.inf:
+            self.learn_at_most(value, int(high))
+        for fact in facts:
+            self.learn_at_most(0, fact)
+        self._bound_arguments(atom, value, from_below=True)
+        self._bound_arguments(atom, value, from_below=False)
+
+    def _changed(self) -> None:
+        self.version += 1
+        self._intervals.clear()
+        self._verdicts.clear()
+        self._resolved.clear()
+
+
+def _mentions(size: Size, atom: Dim) -> bool:
+    if isinstance(size, int) or not atom.symbols <= size.symbols:
+        return False
+    return any(other is atom or any(_mentions(arg, atom) for arg in other.args) for other in size.atoms)
+
+
+def known() -> Knowledge:
+    """The knowledge of the graph that is being worked on."""
+    return ACTIVE_KNOWLEDGE.get()

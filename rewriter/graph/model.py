@@ -1,0 +1,63 @@
+"""A model while it is being worked on."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import onnx
+
+from ..operators import Operator, is_standard, schema_of, split_key
+from .bundle import Bundle
+from .constants import Constants
+from .nodes import Graph
+from .tensors import Tensor
+
+OLDEST_OPSET = 7  # before it, broadcasting and much else meant something else
+
+
+class Model:
+    """The graph, and what its nodes share."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.bundle = bundle
+        self.graph = Graph(bundle.proto.graph, None)
+        self.opsets = {default_domain(entry.domain): entry.version for entry in bundle.proto.opset_import}
+        self.constants = Constants()
+        self.names: set[str] = set()  # of all values that were read; new values get other names
+        self.stored_bytes = 0  # of the constants that were read
+        self.functions: list[onnx.FunctionProto] = []  # those that could not be inlined, and those that rules made
+        self._operators: dict[Hashable, Operator] = {}
+
+    @property
+    def opset(self) -> int:
+        """The version of the default domain."""
+        return self.opsets.get("", 0)
+
+    def operator(self, key: str, attributes: Mapping[str, Any]) -> Operator:
+        """The one object for this operator with these attributes, given as plain values."""
+        domain, name = split_key(key)
+        opset = self.opsets.get(domain, 0)
+        schema = schema_of(key, opset)
+        if is_standard(key) and (schema is None or not OLDEST_OPSET <= opset <= onnx.defs.onnx_opset_version()):
+            key, schema = f"::{name}", None  # we do not know what it means, so no rule must match it
+        defaults = schema.defaults if schema else {}
+        given = {k: v for k, v in sorted(attributes.items()) if k not in defaults or repr(v) != repr(defaults[k])}
+        identity = (key, *((k, _identity(v)) for k, v in given.items()))
+        if (operator := self._operators.get(identity)) is None:
+            operator = self._operators[identity] = Operator(key, opset, schema, given)
+        return operator
+
+
+def default_domain(domain: str) -> str:
+    """The default domain has two names."""
+    return "" if domain == "ai.onnx" else domain
+
+
+def _identity(attribute: Any) -> Hashable:
+    if isinstance(attribute, Tensor):
+        is_text = attribute.dtype == onnx.TensorProto.STRING
+        return attribute if is_text else (attribute.dtype, attribute.shape, attribute.raw())
+    if isinstance(attribute, onnx.AttributeProto):
+        return attribute.SerializeToString()
+    return repr(attribute)  # tells 0.0 from -0.0, and 1 from 1.0

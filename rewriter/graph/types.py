@@ -1,0 +1,107 @@
+"""Facts as ONNX's type protos, for `value_info` and for the outputs."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+
+from onnx import TensorShapeProto, TypeProto, ValueInfoProto
+
+from ..dims import Dim, spell
+from .facts import Facts
+from .nodes import Graph
+
+PLACEHOLDER_NAMES = frozenset({"", "?", "unk", "None", "-1"})  # each use is a dim of its own
+
+
+class TypeWriter:
+    """Spells dims in the model's own names. A dim that cannot be said so gets a plain name."""
+
+    def __init__(self, main: Graph) -> None:
+        interface = (*main.proto.input, *main.proto.output)
+        self._taken = {dim.dim_param for info in interface for dim in _dims(info.type)}
+        self._sayable = {dim.dim_param for info in main.proto.input for dim in _dims(info.type)}
+        self._plain_names = (name for n in itertools.count() if (name := f"dim_{n}") not in self._taken)
+        self._names: dict[Dim, str] = {}
+        self._types: dict[Facts, TypeProto | None] = {}
+
+    def type_of(self, facts: Facts) -> TypeProto | None:
+        """None if not even the element type is known."""
+        if facts not in self._types:
+            self._types[facts] = self._build(facts)
+        return self._types[facts]
+
+    def describe(self, info: ValueInfoProto, facts: Facts) -> None:
+        """Replace the stored type, which may be stale. Where we know nothing it stays, without its dims."""
+        if (derived := self.type_of(facts)) is not None:
+            info.type.CopyFrom(derived)
+        else:
+            for dim in _dims(info.type):
+                dim.Clear()
+
+    def describe_output(self, info: ValueInfoProto, facts: Facts) -> None:
+        """Correct and complete the type of one of the model's outputs, but keep the user's dim names."""
+        derived = self.type_of(facts)
+        if derived is None or facts.shape is None:
+            if derived is not None and info.type.WhichOneof("value") is None:
+                info.type.CopyFrom(derived)
+            return
+        declared = _dims(info.type)
+        if not info.type.tensor_type.HasField("shape") or len(declared) != len(facts.shape):
+            info.type.tensor_type.CopyFrom(derived.tensor_type)
+            return
+        for dim, new, size in zip(declared, _dims(derived), facts.shape):
+            is_named = dim.dim_param not in PLACEHOLDER_NAMES
+            is_unchallenged = dim.dim_value > 0 and isinstance(size, Dim) and size.is_inner
+            if not is_named and not is_unchallenged:
+                dim.MergeFrom(new)
+
+    def _build(self, facts: Facts) -> TypeProto | None:
+        proto = TypeProto()
+        if facts.kind == "tensor" and facts.dtype:
+            proto.tensor_type.elem_type = facts.dtype
+            if facts.shape is not None:
+                shape = proto.tensor_type.shape
+                shape.SetInParent()
+                for size in facts.shape:
+                    if isinstance(size, int):
+                        shape.dim.add(dim_value=size)
+                    else:
+                        shape.dim.add(dim_param=self._name(size))
+        elif facts.element is not None and (element := self.type_of(facts.element)) is not None:
+            container = proto.sequence_type if facts.kind == "sequence" else proto.optional_type
+            container.elem_type.CopyFrom(element)
+            if facts.kind == "sequence":  # a name would claim that all elements have one size
+                for dim in _dims(container.elem_type):
+                    dim.ClearField("dim_param")
+        else:
+            return None
+        return proto
+
+    def _name(self, dim: Dim) -> str:
+        if (name := self._names.get(dim)) is None:
+            is_sayable = all(symbol.name in self._sayable for symbol in dim.symbols)
+            name = self._names[dim] = (is_sayable and spell(dim)) or next(self._plain_names)
+        return name
+
+
+def _dims(proto: TypeProto) -> list[TensorShapeProto.Dimension]:
+    return proto.tensor_type.shape.dim[:]
+
+
+def annotate(graph: Graph, types: TypeWriter, own: Iterable[Graph]) -> None:
+    """Write the facts into the protos that `own`, the graph and its subgraphs, were read from."""
+    for part in own:
+        proto, names = part.proto, part.names
+        outputs = {info.name for info in proto.output}
+        stored = {info.name: info for info in proto.value_info}
+        for name in (name for node in proto.node for name in node.output if name and name not in outputs):
+            if name in stored:
+                types.describe(stored[name], names[name].facts)
+            elif (derived := types.type_of(names[name].facts)) is not None:
+                proto.value_info.add(name=name, type=derived)
+        for info, value in zip(proto.output, part.outputs):
+            (types.describe_output if part is graph else types.describe)(info, value.facts)
+        if part is not graph:
+            for value in part.inputs:
+                types.describe(value.declared, value.facts)  # type: ignore[arg-type]

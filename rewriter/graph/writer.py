@@ -1,0 +1,234 @@
+"""Turns the working graph into a new model. Names are settled here, so no edit has to think of them."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections import Counter
+from collections.abc import Container, Iterable
+from typing import Any
+
+import onnx
+from google.protobuf.message import Message
+from onnx import AttributeProto, GraphProto, NodeProto, TensorProto
+
+from ..operators import Operator, split_key
+from .bundle import Bundle
+from .constants import WHOLE_KEY_BYTES
+from .model import Model, default_domain
+from .nodes import Graph, Node, Value
+from .tensors import Tensor
+from .types import TypeWriter
+
+
+def write_model(model: Model) -> Bundle:
+    """A new bundle that shares no proto with the one that was read."""
+    source = model.bundle.proto
+    result = onnx.ModelProto()
+    copy_fields(source, result, skip=("graph", "functions", "opset_import"))
+    result.functions.extend(model.functions)
+    if model.functions:
+        result.ir_version = max(result.ir_version, 8)
+    bundle = dataclasses.replace(model.bundle, proto=result, held=dict(model.bundle.held))
+    writer = _Writer(model, bundle)
+    writer.write_main()
+    local = {function.domain for function in source.functions} - writer.domains - {""}
+    unused = set() if model.functions else local
+    spelled = {default_domain(entry.domain): entry.domain for entry in source.opset_import}
+    for domain, version in model.opsets.items():
+        if domain in writer.domains or (domain not in unused and (domain in spelled or model.functions)):
+            result.opset_import.add(domain=spelled.get(domain, domain), version=version)
+    return bundle
+
+
+def copy_fields(source: Message, target: Message, skip: Container[str]) -> None:
+    for field, content in source.ListFields():
+        if field.name in skip:
+            continue
+        if field.is_repeated or field.message_type:
+            getattr(target, field.name).MergeFrom(content)
+        else:
+            setattr(target, field.name, content)
+
+
+def attribute_protos(operator: Operator, lifted: Iterable[Value | None]) -> list[AttributeProto]:
+    """The attributes of a node that has no proto. `lifted` is its operands from the second on."""
+    types = operator.schema.attribute_types if operator.schema else {}
+    values = dict(operator.given)
+    for name, operand in zip(operator.lifted, lifted):
+        if operand is not None:
+            is_list = types[name] in (AttributeProto.INTS, AttributeProto.FLOATS)
+            values[name] = operand.array.ravel().tolist() if is_list else operand.array.item()
+    return [_attribute_proto(name, value, types.get(name)) for name, value in values.items()]
+
+
+def _attribute_proto(name: str, value: Any, kind: Any) -> AttributeProto:
+    if isinstance(value, AttributeProto):
+        return value
+    if isinstance(value, Tensor):
+        attribute = AttributeProto(name=name, type=AttributeProto.TENSOR)
+        value.write_into(attribute.t)
+        return attribute
+    return onnx.helper.make_attribute(name, float(value) if kind == AttributeProto.FLOAT else value, attr_type=kind)
+
+
+class _Writer:
+    def __init__(self, model: Model, bundle: Bundle) -> None:
+        self.model = model
+        self.bundle = bundle
+        self.main = bundle.proto.graph
+        self.types = TypeWriter(model.graph)
+        self.names: dict[Value | None, str] = {None: ""}
+        self.taken: set[str] = set()
+        self.counters: Counter[str] = Counter()
+        self.domains: set[str] = set()
+        self.constants: list[Value] = []  # all are stored in the main graph, in the order of their first use
+        self.templates: dict[Any, NodeProto] = {}
+
+    def write_main(self) -> None:
+        graph = self.model.graph
+        self.taken.update(info.name for info in graph.proto.output)
+        for value in (*graph.inputs, *graph.opaque):
+            self.names[value] = value.name or ""
+            self.taken.add(self.names[value])
+        self.write_graph(graph, self.main)
+        for value in self.constants:
+            self.store(value.tensor, self.names[value])  # type: ignore[arg-type]
+            if (declared := value.declared) is not None and (declared.metadata_props or declared.doc_string):
+                self.write_info(value, self.main)
+
+    def store(self, tensor: Tensor, name: str) -> None:
+        proto = self.main.initializer.add()
+        if tensor.in_memory:
+            tensor.write_into(proto)
+        else:
+            self.bundle.hold(tensor, proto)
+        proto.name = name
+        if self.bundle.proto.ir_version < 4:  # which wants every initializer among the inputs
+            self.main.input.append(onnx.helper.make_tensor_value_info(name, tensor.dtype, tensor.shape))
+
+    def unique(self, wanted: str | None, stem: str) -> str:
+        """The wanted name if it is free, or else a numbered one that the model never had."""
+        name = wanted
+        while not name or name in self.taken or (name is not wanted and name in self.model.names):
+            self.counters[wanted or stem] += 1
+            name = f"{wanted or stem}_{self.counters[wanted or stem]}"
+        self.taken.add(name)
+        return name
+
+    def name_of(self, value: Value | None) -> str:
+        if (name := self.names.get(value)) is None:  # all other values are named where they are defined
+            assert value is not None and value.tensor is not None, f"{value} is used before it is defined"
+            name = self.names[value] = self.unique(value.name, "const")
+            self.constants.append(value)
+        return name
+
+    def write_graph(self, graph: Graph, proto: GraphProto) -> None:
+        skip = ("node", "initializer", "sparse_initializer", "input", "value_info")
+        copy_fields(graph.proto, proto, skip)
+        is_main = graph.outer is None
+        self.write_sources(graph, proto)
+        copies = self.claim_outputs(graph, proto)
+        node_names: set[str] = set()
+        outputs = set(graph.outputs)
+        for node in graph.nodes:
+            if node.graph is not None:
+                self.write_node(node, proto.node.add(), node_names)
+                for value in node.outputs:
+                    if value.name != "" and value not in outputs:
+                        self.write_info(value, proto)
+        for name, value in copies:
+            self.write_copy(value, name, proto, is_main)
+        for info, value in zip(proto.output, graph.outputs):
+            (self.types.describe_output if is_main else self.types.describe)(info, value.facts)
+
+    def write_sources(self, graph: Graph, proto: GraphProto) -> None:
+        for value in (*graph.inputs, *graph.opaque):
+            if value not in self.names:
+                self.names[value] = self.unique(value.name, "input")
+        for value in graph.inputs:
+            proto.input.append(value.declared)  # type: ignore[arg-type]
+            if graph.outer is not None:
+                proto.input[-1].name = self.names[value]
+                self.types.describe(proto.input[-1], value.facts)
+        for value, stored in graph.opaque.items():
+            if isinstance(stored, TensorProto):
+                proto.initializer.append(stored)
+                proto.initializer[-1].name = self.names[value]
+                if self.bundle.proto.ir_version < 4:
+                    proto.input.append(onnx.helper.make_tensor_value_info(stored.name, stored.data_type, stored.dims))
+            else:
+                proto.sparse_initializer.append(stored)
+                proto.sparse_initializer[-1].values.name = self.names[value]
+
+    def claim_outputs(self, graph: Graph, proto: GraphProto) -> list[tuple[str, Value]]:
+        """Give outputs' names to the values that can take them, and list the outputs that need a copy."""
+        is_main = graph.outer is None
+        copies: dict[str, Value] = {}
+        if not is_main:
+            for info in proto.output:
+                info.name = self.unique(info.name, "output")
+        # A value that two outputs share stays with the one whose name it has.
+        for info, value in sorted(zip(proto.output, graph.outputs), key=lambda pair: pair[0].name != pair[1].name):
+            is_stored = is_main and value.node is None and value.tensor is not None
+            if value not in self.names and (is_stored or (value.node is not None and value.node.graph is graph)):
+                self.names[value] = info.name
+                if is_stored:
+                    self.constants.append(value)
+            elif self.names.get(value) != info.name:
+                copies[info.name] = value
+        return list(copies.items())
+
+    def write_copy(self, value: Value, name: str, proto: GraphProto, is_main: bool) -> None:
+        tensor = value.tensor
+        if tensor is None or tensor.nbytes > WHOLE_KEY_BYTES or (not is_main and self.model.opset < 9):
+            proto.node.add(op_type="Identity", input=[self.name_of(value)], output=[name])
+        elif is_main:
+            self.store(tensor, name)
+        else:
+            proto.node.add(op_type="Constant", output=[name], attribute=[_attribute_proto("value", tensor, None)])
+
+    def write_node(self, node: Node, proto: NodeProto, node_names: set[str]) -> None:
+        operator, source = node.operator, node.proto
+        if source is None:
+            proto.CopyFrom(self.template(node))
+        elif node.subgraphs:
+            copy_fields(source, proto, skip=("attribute",))
+        else:
+            proto.CopyFrom(source)
+        if name := node.name if source is None else source.name:
+            if name in node_names:  # inlining brought it in twice
+                self.counters[name] += 1
+                name = next(n for i in itertools.count(self.counters[name]) if (n := f"{name}_{i}") not in node_names)
+            proto.name = name
+            node_names.add(name)
+        self.domains.add(split_key(node.op)[0])
+        proto.input[:] = [self.name_of(value) for value in (node.inputs[:1] if operator.lifted else node.inputs)]
+        names = self.names
+        for value in node.outputs:
+            if value not in names:
+                names[value] = "" if value.name == "" else self.unique(value.name, proto.op_type.lower())
+        proto.output[:] = [names[value] for value in node.outputs]
+        if source is not None and node.subgraphs:
+            for attribute in source.attribute:
+                copy_fields(attribute, copy := proto.attribute.add(), skip=("g",))
+                if attribute.name in node.subgraphs:
+                    self.write_graph(node.subgraphs[attribute.name], copy.g)
+
+    def template(self, node: Node) -> NodeProto:
+        lifted = node.inputs[1:] if node.operator.lifted else []
+        key = (node.operator, *lifted)
+        if (template := self.templates.get(key)) is None:
+            domain, name = split_key(node.op)
+            attributes = attribute_protos(node.operator, lifted)
+            template = self.templates[key] = NodeProto(op_type=name, domain=domain or None, attribute=attributes)
+        return template
+
+    def write_info(self, value: Value, proto: GraphProto) -> None:
+        if value.declared is not None:
+            proto.value_info.append(value.declared)
+            info = proto.value_info[-1]
+            info.name = self.names[value]
+            self.types.describe(info, value.facts)
+        elif (derived := self.types.type_of(value.facts)) is not None:
+            proto.value_info.add(name=self.names[value]).type.CopyFrom(derived)

@@ -1,0 +1,216 @@
+"""Operators that move, pick or repeat elements."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+
+import numpy as np
+
+from ..dims import Size, ceil_div, known, maximum, minimum
+from ..graph.facts import FLOAT, INTEGER_RANGES, Facts, Shape
+from ..graph.nodes import Node
+from .elementwise import as_array, broadcast_shapes, is_followed, with_contents
+from .registry import CannotRun, fresh, infers, positive_axes, positive_axis
+from .views import entries
+
+# Exporters say "to the end" with one of these, and onnxruntime reads them so, even with a negative step.
+END_MARKERS = (2**31 - 1, 2**63 - 1)
+_BEYOND_ANY_DIM = 2**62
+
+
+def _moved(x: Facts, shape: Shape | None, move: Callable[[np.ndarray], np.ndarray]) -> Facts:
+    if x.contents is None or not is_followed(x.dtype, shape):
+        return Facts(x.dtype, shape)
+    return with_contents(x.dtype, shape, np.asarray(move(as_array(x)), object).ravel().tolist())
+
+
+def _sizes(vector: Facts) -> list[Size] | None:
+    """The entries of a vector that the operator needs to be non-negative."""
+    if (items := entries(vector)) is None:
+        return None
+    for item in items:
+        if item is not None:
+            known().learn_at_most(0, item)
+    return [fresh() if item is None else item for item in items]
+
+
+@infers("Transpose")
+def transpose(node: Node, x: Facts) -> Facts:
+    if x.shape is None:
+        return Facts(x.dtype)
+    perm = node.attrs.get("perm", range(len(x.shape))[::-1])
+    if sorted(perm) != list(range(len(x.shape))):
+        raise CannotRun(f"{list(perm)} is not a permutation of {len(x.shape)} axes")
+    return _moved(x, tuple(x.shape[axis] for axis in perm), lambda array: array.transpose(perm))
+
+
+@infers("Concat")
+def concat(node: Node, *parts: Facts) -> Facts:
+    dtype = next((part.dtype for part in parts if part.dtype), 0)
+    shapes = [part.shape for part in parts if part.shape is not None]
+    if not shapes:
+        return Facts(dtype)
+    if len({len(shape) for shape in shapes}) > 1:
+        raise CannotRun("its operands differ in rank")
+    axis = positive_axis(node.attrs["axis"], len(shapes[0]))
+    filled = [shape for shape in dict.fromkeys(shapes) if 0 not in shape] or shapes[:1]  # runtimes skip the empty
+    for shape in filled[1:]:
+        for index, (a, b) in enumerate(zip(filled[0], shape)):
+            if index != axis and a != b:
+                known().learn_equal(a, b)
+    length: Size = sum(shape[axis] for shape in shapes)
+    shape = (*filled[0][:axis], length if len(shapes) == len(parts) else fresh(length), *filled[0][axis + 1 :])
+    if all(part.contents is None for part in parts) or not is_followed(dtype, shape):
+        return Facts(dtype, shape)
+    if not all(is_followed(dtype, part.shape) for part in parts):
+        return Facts(dtype, shape)
+    if len(shape) == 1:
+        return with_contents(dtype, shape, [item for part in parts for item in entries(part) or ()])
+    arrays = [as_array(part) for part in parts if part.size]
+    return with_contents(dtype, shape, np.concatenate(arrays, axis).ravel().tolist() if arrays else [])
+
+
+@infers("Split")
+def split(node: Node, x: Facts, lengths: Facts | None = None) -> list[Facts]:
+    count = len(node.outputs)
+    if x.shape is None:
+        return [Facts(x.dtype)] * count
+    axis = positive_axis(node.attrs["axis"], len(x.shape))
+    total = x.shape[axis]
+    if lengths is not None and lengths.size != 0:
+        sizes = _sizes(lengths) or [fresh() for _ in range(count)]
+        if len(sizes) != count:
+            raise CannotRun(f"it has {len(sizes)} sizes for {count} results")
+    else:
+        sizes = [ceil_div(total, count)] * count
+        if "num_outputs" in node.attrs:
+            sizes[-1] = total - sizes[0] * (count - 1)
+        else:
+            sizes = [total // count] * count
+    if not all(size >= 0 for size in sizes):
+        sizes[-1] = fresh()
+    else:
+        known().learn_equal(sum(sizes), total)
+    before = (slice(None),) * axis
+    return [
+        _moved(x, (*x.shape[:axis], size, *x.shape[axis + 1 :]), lambda a, s=slice(end - size, end): a[*before, s])  # type: ignore[misc]
+        if isinstance(end, int)
+        else Facts(x.dtype, (*x.shape[:axis], size, *x.shape[axis + 1 :]))
+        for size, end in zip(sizes, itertools.accumulate(sizes))
+    ]
+
+
+def slice_range(length: Size, start: Size, end: Size, step: int) -> tuple[Size, Size] | None:
+    """The first index that a Slice takes from an axis, and how many it takes. None if that is not known."""
+    low, high = (0, length) if step > 0 else (-1, length - 1)
+    if step < 0 and end in END_MARKERS:
+        return None  # onnxruntime and the specification disagree
+    first = _clamped(start, length, 0, high)
+    stop = high if end in END_MARKERS else _clamped(end, length, low, high)
+    if first is None or stop is None:
+        return None
+    return first, ceil_div(maximum(stop - first if step > 0 else first - stop, 0), abs(step))
+
+
+def _clamped(index: Size, length: Size, low: Size, high: Size) -> Size | None:
+    if isinstance(index, int) and abs(index) >= _BEYOND_ANY_DIM:
+        return high if index > 0 else minimum(low, high)
+    if index >= 0:
+        return minimum(index, high)
+    if index < 0:
+        return minimum(maximum(index + length, low), high)
+    is_negative = minimum(maximum(-index, 0), 1)
+    return minimum(maximum(index + length * is_negative, low), high)
+
+
+@infers("Slice")
+def slice_(
+    node: Node, x: Facts, starts: Facts, ends: Facts, axes: Facts | None = None, steps: Facts | None = None
+) -> Facts:
+    if steps is not None and 0 in (steps.contents or ()):
+        raise CannotRun("a step is 0")
+    if x.shape is None:
+        return Facts(x.dtype)
+    vectors = [vector and entries(vector) for vector in (starts, ends, axes, steps)]
+    counts = {len(vector) for vector in vectors if vector is not None}
+    if len(counts) > 1:
+        raise CannotRun("its starts, ends, axes and steps differ in length")
+    if not counts or (axes is not None and axes.ints is None):
+        return Facts(x.dtype, tuple(fresh(0, size) for size in x.shape))
+    count = counts.pop()
+    unknown = [None] * count
+    chosen = positive_axes(range(count) if axes is None else axes.ints or (), len(x.shape))
+    strides = [1] * count if steps is None else vectors[3] or unknown
+    shape, picks = list(x.shape), {}
+    for axis, start, end, step in zip(chosen, vectors[0] or unknown, vectors[1] or unknown, strides):
+        is_known = start is not None and end is not None and isinstance(step, int)
+        taken = slice_range(shape[axis], start, end, step) if is_known else None  # type: ignore[arg-type]
+        shape[axis] = fresh(0, shape[axis]) if taken is None else taken[1]
+        if x.contents is not None and taken is not None and all(isinstance(part, int) for part in taken):
+            picks[axis] = range(taken[0], taken[0] + taken[1] * step, step)  # type: ignore[arg-type, operator]
+    if len(picks) < count:
+        return Facts(x.dtype, tuple(shape))
+    indices = [np.array(picks.get(axis, range(size)), int) for axis, size in enumerate(x.shape)]  # type: ignore[arg-type]
+    return _moved(x, tuple(shape), lambda array: array[np.ix_(*indices)])
+
+
+@infers("Gather")
+def gather(node: Node, x: Facts, indices: Facts) -> Facts:
+    if x.shape is None or indices.shape is None:
+        return Facts(x.dtype)
+    axis = positive_axis(node.attrs["axis"], len(x.shape))
+    shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+    if not indices.ints:
+        return Facts(x.dtype, shape)
+    if all(size > 0 for size in shape):
+        known().learn_at_most(max(max(indices.ints) + 1, -min(indices.ints)), x.shape[axis])
+    return _moved(x, shape, lambda array: array.take(indices.ints, axis, mode="wrap")) if x.size else Facts(x.dtype, shape)
+
+
+@infers("Expand")
+def expand(node: Node, x: Facts, target: Facts) -> Facts:
+    sizes = _sizes(target)
+    shape = None if sizes is None else broadcast_shapes(x.shape, tuple(sizes))
+    return _moved(x, shape, lambda array: np.broadcast_to(array, shape))  # type: ignore[arg-type]
+
+
+@infers("Tile")
+def tile(node: Node, x: Facts, repeats: Facts) -> Facts:
+    counts = _sizes(repeats)
+    if x.shape is None or counts is None:
+        rank = x.rank if counts is None else len(counts)
+        return Facts(x.dtype, None if rank is None else tuple(fresh() for _ in range(rank)))
+    if len(counts) != len(x.shape):
+        raise CannotRun(f"it has {len(counts)} repeats for rank {len(x.shape)}")
+    shape = tuple(size * count for size, count in zip(x.shape, counts))
+    return Facts(x.dtype, shape) if repeats.ints is None else _moved(x, shape, lambda a: np.tile(a, repeats.ints))  # type: ignore[arg-type]
+
+
+@infers("Pad")
+def pad(node: Node, x: Facts, pads: Facts, fill: Facts | None = None, axes: Facts | None = None) -> Facts:
+    if x.shape is None:
+        return Facts(x.dtype)
+    rank = len(x.shape)
+    if axes is not None and axes.ints is None:
+        return Facts(x.dtype, tuple(fresh() for _ in x.shape))
+    chosen = positive_axes(range(rank) if axes is None else axes.ints or (), rank)
+    amounts = entries(pads) or [None] * (2 * len(chosen))
+    if len(amounts) != 2 * len(chosen):
+        raise CannotRun(f"it has {len(amounts)} pads for {len(chosen)} axes")
+    shape = list(x.shape)
+    for axis, before, after in zip(chosen, amounts, amounts[len(chosen) :]):
+        shape[axis] = fresh() if before is None or after is None else shape[axis] + before + after
+        known().learn_at_most(0, shape[axis])
+    return Facts(x.dtype, tuple(shape))
+
+
+@infers("ConstantOfShape")
+def constant_of_shape(node: Node, target: Facts) -> Facts:
+    fill = node.attrs.get("value")
+    dtype = FLOAT if fill is None else fill.dtype
+    sizes = _sizes(target)
+    shape = None if sizes is None else tuple(sizes)
+    if fill is None or dtype not in INTEGER_RANGES or not is_followed(dtype, shape):
+        return Facts(dtype, shape)
+    return Facts(dtype, shape, (int(fill.array().item()),) * int(np.prod(shape)))  # type: ignore[arg-type]

@@ -1,0 +1,58 @@
+"""What an operator's inference function is, and what it may use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
+
+from ..dims import Dim, Size
+from ..graph.facts import Facts
+
+if TYPE_CHECKING:
+    from .tracker import Tracker
+
+# Takes the node and then its operands' facts, None for an omitted one. Results are memoized, so of the node it
+# may use only the operator, the attributes and the number of results. Results that it leaves out are unknown.
+Inference: TypeAlias = Callable[..., Facts | Sequence[Facts]]
+F = TypeVar("F", bound=Inference)
+
+INFERENCES: dict[str, Inference] = {}
+ACTIVE_TRACKER: ContextVar[Tracker] = ContextVar("tracker")
+
+
+class CannotRun(Exception):
+    """The node fails on every input. The argument says why."""
+
+
+def infers(*ops: str) -> Callable[[F], F]:
+    """Register a function as the inference for these operators."""
+
+    def register(function: F) -> F:
+        INFERENCES.update(dict.fromkeys(ops, function))
+        return function
+
+    return register
+
+
+def fresh(low: Size = 0, high: Size | None = None) -> Dim:
+    """A new dim, for a size that depends on data or that we cannot work out."""
+    return ACTIVE_TRACKER.get().fresh(low, high)
+
+
+def fresh_shape(rank: int | None) -> tuple[Dim, ...] | None:
+    return None if rank is None else tuple(fresh() for _ in range(rank))
+
+
+def positive_axis(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise CannotRun(f"axis {axis} is out of range for rank {rank}")
+    return axis % rank
+
+
+def positive_axes(axes: Sequence[int], rank: int) -> list[int]:
+    """For operators that forbid naming an axis twice."""
+    result = [positive_axis(axis, rank) for axis in axes]
+    if len(set(result)) < len(result):
+        raise CannotRun(f"the axes {list(axes)} repeat an axis")
+    return result
