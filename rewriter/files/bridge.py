@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from onnx import ModelProto
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import onnx_ir as ir
 
 # `ir_models` is imported where it is needed, so that work from file to file never pays for importing onnx-ir.
-AnyModel = TypeVar("AnyModel", ModelProto, "ir.Model", Bundle)
+AnyModel = TypeVar("AnyModel", bound="ModelProto | ir.Model | Bundle")
 
 
 def to_bundle(model: ModelProto | ir.Model | Bundle) -> Bundle:
@@ -34,9 +34,9 @@ def to_bundle(model: ModelProto | ir.Model | Bundle) -> Bundle:
 def from_bundle(bundle: Bundle, original: AnyModel) -> AnyModel:
     """The bundle in the form of `original`. An onnx-ir model is changed in place and returned."""
     if isinstance(original, Bundle):
-        return bundle
+        return cast(AnyModel, bundle)
     if isinstance(original, ModelProto):
-        return with_weights(bundle)
+        return cast(AnyModel, with_weights(bundle))
     from . import ir_models
 
     ir_models.update(original, bundle)

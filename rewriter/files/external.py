@@ -49,8 +49,9 @@ class DataFolder:
             )
         if offset + tensor.nbytes > file.size:
             raise InvalidModelError(
-                f"The data file {self.folder / location} is too short: it has {file.size:,} bytes, and tensor "
-                f"{proto.name!r} ends at {offset + tensor.nbytes:,}. Download or copy it again in full."
+                f"The data file {self.folder / location} is too short: it has {file.size:,} bytes, "
+                f"and tensor {proto.name!r} ends at {offset + tensor.nbytes:,}. "
+                "Download or copy it again in full."
             )
         return tensor
 

@@ -21,7 +21,7 @@ class BorrowedTensor(Tensor):
     in_memory = False
 
     def __init__(self, original: ir.TensorProtocol) -> None:
-        super().__init__(int(original.dtype), tuple(original.shape.numpy()))  # type: ignore[attr-defined]
+        super().__init__(int(original.dtype), tuple(original.shape.numpy()))
         self.original = original
 
     def array(self) -> np.ndarray:

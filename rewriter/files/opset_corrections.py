@@ -51,7 +51,7 @@ class Upgrade:
 def _softmax(upgrade: Upgrade) -> None:
     """Before opset 13 it spans all axes from `axis` on. The converter fails on empty tensors."""
     x, op_type, axis = upgrade.node.input[0], upgrade.node.op_type, upgrade.attributes.get("axis", 1)
-    if axis == -1 or axis == len(upgrade.facts.type_of(x).tensor_type.shape.dim) - 1:
+    if upgrade.facts.is_last_axis(x, axis):
         upgrade.add(op_type, x, axis=-1)
     else:
         rows = upgrade.add(op_type, upgrade.add("Flatten", x, axis=axis), axis=-1)
@@ -141,6 +141,10 @@ def refuse_changes_of_meaning(node: NodeProto, facts: BodyFacts, old: int, new: 
     def crosses(version: int) -> bool:
         return min(old, new) < version <= max(old, new)
 
+    if node.op_type in ("Hardmax", "LogSoftmax", "Softmax") and new < 13 <= old:
+        axis = next((attribute.i for attribute in node.attribute if attribute.name == "axis"), -1)
+        if not all(facts.is_last_axis(x, axis) for x in node.input):
+            raise CannotConvertError(node, "before opset 13 it can work on the last axis only")
     if node.op_type == "Scan" and crosses(9):
         raise CannotConvertError(node, "it has a batch axis at opset 8 only")
     if node.op_type == "BatchNormalization" and crosses(14) and any(node.output[1:]):

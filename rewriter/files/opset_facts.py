@@ -13,15 +13,17 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, help
 from .protos import Body, is_weight, nested
 
 DEFAULT_DOMAINS = ("", "ai.onnx")
+_INFERENCE_ERRORS = (onnx.shape_inference.InferenceError, onnx.checker.ValidationError)
 
 
 class BodyFacts:
     """The values of a main graph, a training graph or a function, with those of its subgraphs."""
 
-    def __init__(self, model: ModelProto, root: Body, bodies: list[Body]) -> None:
-        self._model = model
-        self._root = root
+    def __init__(self, bodies: list[Body], model_to_infer: ModelProto | None) -> None:
+        """`model_to_infer` has these values in its main graph. Without it no type is known."""
+        self.lacked_rank = False
         self._bodies = bodies
+        self._model = model_to_infer
         self._numbers = itertools.count()
 
     def new_name(self, node: NodeProto) -> str:
@@ -32,6 +34,13 @@ class BodyFacts:
         """The value's type, which is empty if it is unknown."""
         is_certain = self._definitions[name] == 1 and name in self._types
         return self._types[name] if is_certain else TypeProto()
+
+    def is_last_axis(self, name: str, axis: int) -> bool:
+        if axis == -1:
+            return True
+        rank = len(self.type_of(name).tensor_type.shape.dim)
+        self.lacked_rank |= not rank
+        return axis == rank - 1
 
     def small_constant(self, name: str) -> TensorProto | None:
         tensor = self._constants.get(name)
@@ -80,19 +89,11 @@ class BodyFacts:
 
     @cached_property
     def _types(self) -> dict[str, TypeProto]:
-        if not isinstance(self._root, GraphProto):
-            return {}  # a function's types depend on its caller
-        model = ModelProto(
-            ir_version=self._model.ir_version,
-            opset_import=self._model.opset_import,
-            functions=self._model.functions,
-            graph=self._root,
-        )
-        for graph in _graphs(model.graph):
-            _forget_stored_shapes(graph)
+        if self._model is None:
+            return {}
         try:
-            model = onnx.shape_inference.infer_shapes(model)
-        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+            model = onnx.shape_inference.infer_shapes(_without_stored_shapes(self._model))
+        except _INFERENCE_ERRORS:
             return {}  # every upgrade has a spelling that needs no types
         types = {}
         for graph in _graphs(model.graph):
@@ -103,6 +104,23 @@ class BodyFacts:
                 {value.name: value.type for value in (*graph.output, *graph.value_info, *graph.input)}
             )
         return types
+
+
+def inference_fault(model: ModelProto) -> str | None:
+    """What onnx's strict inference holds against the model's types and attributes."""
+    try:
+        onnx.shape_inference.infer_shapes(_without_stored_shapes(model), check_type=True, strict_mode=True)
+    except _INFERENCE_ERRORS as error:
+        return str(error).strip().splitlines()[0]
+    return None
+
+
+def _without_stored_shapes(model: ModelProto) -> ModelProto:
+    copy = ModelProto()
+    copy.CopyFrom(model)
+    for graph in _graphs(copy.graph):
+        _forget_stored_shapes(graph)
+    return copy
 
 
 def _graphs(root: GraphProto) -> list[GraphProto]:

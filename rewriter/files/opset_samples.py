@@ -81,7 +81,7 @@ class Samples:
                     self._convert([sample])
                 except _CONVERTER_ERRORS as error:
                     reason = re.sub(r"^.*Assertion `.*?` failed:", "", " ".join(str(error).split()))
-                    raise CannotConvertError(sample.original, reason.strip(" .")) from error
+                    raise CannotConvertError(sample.original, reason.replace("$", "").strip(" .")) from error
 
     def _convert(self, samples: list[Sample]) -> None:
         if not samples:

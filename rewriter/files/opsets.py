@@ -5,19 +5,27 @@ from __future__ import annotations
 import functools
 
 import onnx
-import onnx.inliner
 from onnx import FunctionProto, ModelProto, NodeProto, helper
 from onnx.defs import OpSchema
 
 from ..errors import OptionError
 from ..graph.bundle import Bundle
 from .opset_corrections import CORRECTIONS, CannotConvertError, Upgrade, refuse_changes_of_meaning
-from .opset_facts import DEFAULT_DOMAINS, BodyFacts
+from .opset_facts import DEFAULT_DOMAINS, BodyFacts, inference_fault
+from .opset_inlining import inline_functions
 from .opset_samples import Sample, Samples
 from .protos import Body, nested, training_graphs, without_weights
 
 OLDEST_TARGET = 7  # before it, broadcasting had other rules
 
+# onnxruntime has no kernel for the next version of these, so a model that runs would stop running.
+LAST_OPSET_WITH_KERNEL = {
+    **dict.fromkeys(("Bernoulli", "Multinomial", "GlobalLpPool", "MaxRoiPool", "RoiAlign"), 21),
+    **dict.fromkeys(("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"), 21),
+    **dict.fromkeys(
+        ("DequantizeLinear", "QuantizeLinear", "Optional", "OptionalGetElement", "OptionalHasElement"), 27
+    ),
+}
 # Their attributes are weights or graphs, and their versions only add attributes and types.
 _CARRIED_OVER = {"Constant", "If", "Loop", "Scan", "SequenceMap"}
 # Upgrades that are valid for some types only. All downgrades are.
@@ -36,18 +44,53 @@ def convert_opset(bundle: Bundle, opset: int) -> Bundle:
         raise OptionError(f"Cannot convert to opset {opset}. Choose one from {OLDEST_TARGET} to {newest}.")
     if old and old > newest:
         raise OptionError(f"The model's opset {old} is newer than the installed onnx knows. Upgrade onnx.")
-    bundle = without_weights(bundle)
-    if any(_depends_on_caller(function, opset) for function in bundle.proto.functions):
-        bundle.proto = _inline_functions(bundle.proto)
-    _raise_ir_version(bundle.proto, opset)
+    limit, op_type = newest_runnable_opset(bundle)
+    if op_type and opset > limit:
+        raise OptionError(
+            f"Cannot convert to opset {opset}: onnxruntime runs {op_type} only up to opset {limit}. "
+            f"Choose opset {limit} or lower."
+        )
     try:
-        _convert(bundle.proto, opset)
+        result, lacked_rank = _converted_copy(bundle, opset, None)
+        if lacked_rank:  # onnx infers more ranks at newer opsets, and each one saves three nodes
+            result, _ = _converted_copy(bundle, opset, result.proto)
     except CannotConvertError as error:
         raise OptionError(f"Cannot convert from opset {old} to {opset}. {error}.") from error
-    return bundle
+    is_downgrade = old is not None and opset < old
+    if (
+        is_downgrade
+        and (fault := inference_fault(result.proto))
+        and not inference_fault(without_weights(bundle).proto)
+    ):
+        raise OptionError(f"Cannot convert from opset {old} to {opset}. {fault}")
+    return result
 
 
-def _convert(model: ModelProto, new: int) -> None:
+def newest_runnable_opset(bundle: Bundle) -> tuple[int, str | None]:
+    """The newest opset at which the model runs in onnxruntime, and the operator that sets this limit."""
+    model = bundle.proto
+    old = _opset_of(model) or 0
+    limits = [
+        (limit, node.op_type)
+        for body in nested(model.graph, *model.functions)
+        for node in body.node
+        if (limit := LAST_OPSET_WITH_KERNEL.get(node.op_type))
+        and old <= limit
+        and node.domain in DEFAULT_DOMAINS
+    ]
+    return min(limits) if limits else (onnx.defs.onnx_opset_version(), None)
+
+
+def _converted_copy(bundle: Bundle, opset: int, model_to_infer: ModelProto | None) -> tuple[Bundle, bool]:
+    """The converted bundle, and whether an unknown rank made it longer."""
+    copy = without_weights(bundle)
+    if any(_depends_on_caller(function, opset) for function in copy.proto.functions):
+        copy.proto = inline_functions(copy.proto)
+    _raise_ir_version(copy.proto, opset)
+    return copy, _convert(copy.proto, opset, model_to_infer or copy.proto)
+
+
+def _convert(model: ModelProto, new: int, model_to_infer: ModelProto) -> bool:
     samples: dict[int, Samples] = {}
     edits: list[tuple[Body, BodyFacts, dict[int, Change]]] = []
     roots: list[Body] = [model.graph, *training_graphs(model), *model.functions]
@@ -57,7 +100,7 @@ def _convert(model: ModelProto, new: int) -> None:
             continue
         samples.setdefault(old, Samples(old, new))
         bodies = list(nested(root))
-        facts = BodyFacts(model, root, bodies)
+        facts = BodyFacts(bodies, model_to_infer if root is roots[0] else None)
         for body in bodies:
             changes = {
                 index: change
@@ -73,6 +116,7 @@ def _convert(model: ModelProto, new: int) -> None:
         _replace_nodes(body, nodes)
     for owner in (model, *model.functions):
         _set_opset(owner, new)
+    return any(facts.lacked_rank for _, facts, _ in edits)
 
 
 def _plan(node: NodeProto, facts: BodyFacts, samples: Samples, old: int, new: int) -> Change | None:
@@ -142,17 +186,6 @@ def _depends_on_caller(function: FunctionProto, new: int) -> bool:
         for body in nested(function)
         for node in body.node
     )
-
-
-def _inline_functions(model: ModelProto) -> ModelProto:
-    try:
-        inlined = onnx.inliner.inline_local_functions(model, convert_version=False)
-    except (RuntimeError, onnx.checker.ValidationError) as error:
-        raise OptionError(f"Cannot convert the model's functions to another opset: {error}") from error
-    if inlined.functions:
-        name = inlined.functions[0].name
-        raise OptionError(f"Cannot convert function {name!r}, whose opsets differ from the model's.")
-    return inlined
 
 
 def _raise_ir_version(model: ModelProto, opset: int) -> None:

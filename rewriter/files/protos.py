@@ -99,7 +99,8 @@ def fill(placeholder: TensorProto, tensor: Tensor) -> None:
     """Put the data into the placeholder, which keeps its name, description and metadata."""
     labels = TensorProto()
     copy_labels(placeholder, labels)
-    placeholder.Clear()
+    for name in ("dims", "data_location", "external_data"):
+        placeholder.ClearField(name)
     tensor.write_into(placeholder)
     copy_labels(labels, placeholder)
 

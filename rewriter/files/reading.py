@@ -6,6 +6,7 @@ import math
 import os
 import uuid
 from pathlib import Path
+from typing import TypeGuard
 
 from google.protobuf.message import DecodeError
 from onnx import ModelProto, TensorProto, helper
@@ -50,7 +51,11 @@ def data_paths(path: Path) -> set[Path]:
     except InvalidModelError:
         return set()
     locations = {entries(proto).get("location") for proto, _ in tensors(model) if proto.data_location}
-    return {path.parent / location for location in locations - {_OWN_FILE} if isinstance(location, str)}
+    return {path.parent / location for location in locations - {_OWN_FILE} if _is_file_name(location)}
+
+
+def _is_file_name(location: object) -> TypeGuard[str]:
+    return isinstance(location, str) and "\0" not in location
 
 
 def entry_path(path: Path) -> Path:

@@ -29,7 +29,7 @@ _ROUTES = {
     "attribute": {5: "tensor", 6: "graph", 10: "tensor", 11: "graph"},
 }
 _RAW_DATA = TensorProto.RAW_DATA_FIELD_NUMBER
-_PACKED_LIKE_RAW = {
+_PACKED_LIKE_RAW: dict[int, int] = {
     TensorProto.FLOAT: TensorProto.FLOAT_DATA_FIELD_NUMBER,
     TensorProto.DOUBLE: TensorProto.DOUBLE_DATA_FIELD_NUMBER,
 }

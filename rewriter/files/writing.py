@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from google.protobuf.message import EncodeError
 from onnx import TensorProto
 from onnx.checker import MAXIMUM_PROTOBUF
 
@@ -50,6 +51,8 @@ def write(bundle: Bundle, path: str | os.PathLike[str], external_data: bool | No
                     "hold. Save it with external data."
                 )
         return [path, _write_with_data_file(bundle, weights, path)]
+    except EncodeError as error:
+        raise SaveError("The graph is past protobuf's limit of 2 GB even without its weights.") from error
     except OSError as error:
         raise SaveError(
             f"{path} could not be written ({error.strerror}). Check its folder's free space and permissions, "
