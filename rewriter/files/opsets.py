@@ -54,6 +54,10 @@ def convert_opset(bundle: Bundle, opset: int) -> Bundle:
         result, lacked_rank = _converted_copy(bundle, opset, None)
         if lacked_rank:  # onnx infers more ranks at newer opsets, and each one saves three nodes
             result, _ = _converted_copy(bundle, opset, result.proto)
+    except UnicodeDecodeError as error:
+        raise OptionError(
+            f"Cannot convert a model with text that is not UTF-8: {error.object[:60]!r}."
+        ) from error
     except CannotConvertError as error:
         raise OptionError(f"Cannot convert from opset {old} to {opset}. {error}.") from error
     is_downgrade = old is not None and opset < old
@@ -222,4 +226,5 @@ def _has_changed(domain: str, op_type: str, old: int, new: int) -> bool:
 
 
 def _schema(op_type: str, opset: int) -> OpSchema | None:
-    return onnx.defs.get_schema(op_type, opset) if onnx.defs.has(op_type, opset) else None
+    is_text = isinstance(op_type, str)  # protobuf gives bytes for a name that is not UTF-8
+    return onnx.defs.get_schema(op_type, opset) if is_text and onnx.defs.has(op_type, opset) else None

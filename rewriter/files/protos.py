@@ -7,7 +7,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
+from google.protobuf.message import Message
+from onnx import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    SparseTensorProto,
+    TensorProto,
+)
 
 from ..graph.bundle import Bundle
 from ..graph.tensors import BITS, ProtoTensor, Tensor, byte_count
@@ -58,27 +67,23 @@ def tensors(model: ModelProto) -> Iterator[tuple[TensorProto, bool]]:
 
 def _tensors_below(body: Body, holdable: bool) -> Iterator[tuple[TensorProto, bool]]:
     attributes = [attribute for node in body.node for attribute in node.attribute]
-    sparse = []
+    sparse: list[SparseTensorProto] = []
     if isinstance(body, GraphProto):
         yield from ((tensor, holdable) for tensor in body.initializer)
         sparse += body.sparse_initializer
     else:
         attributes += body.attribute_proto
     for attribute in attributes:
-        kind = attribute.type
-        if kind in (AttributeProto.INT, AttributeProto.INTS) or attribute.ref_attr_name:
-            continue
-        if kind == AttributeProto.TENSOR:
-            yield attribute.t, holdable
-        elif kind == AttributeProto.GRAPH:
-            yield from _tensors_below(attribute.g, holdable)
-        elif kind == AttributeProto.SPARSE_TENSOR:
-            sparse.append(attribute.sparse_tensor)
-        else:
-            yield from ((tensor, holdable) for tensor in attribute.tensors)
-            sparse += attribute.sparse_tensors
-            for graph in attribute.graphs:
-                yield from _tensors_below(graph, holdable)
+        for field, value in attribute.ListFields():  # not by `type`, which old or damaged files get wrong
+            if field.message_type is None:
+                continue
+            for part in [value] if isinstance(value, Message) else value:
+                if isinstance(part, TensorProto):
+                    yield part, holdable
+                elif isinstance(part, GraphProto):
+                    yield from _tensors_below(part, holdable)
+                elif isinstance(part, SparseTensorProto):
+                    sparse.append(part)
     for tensor in sparse:
         yield from ((getattr(tensor, part), False) for part in ("values", "indices") if tensor.HasField(part))
 

@@ -99,6 +99,8 @@ def _check_tensor(tensor: TensorProto, path: Path) -> None:
 
 def _tensor_fault(tensor: TensorProto) -> str | None:
     dtype, dims = tensor.data_type, tensor.dims[:]
+    if not isinstance(tensor.name, str) or not isinstance(tensor.doc_string, str):
+        return "has a name or description that is not UTF-8"
     if dtype not in BITS:
         return f"has the element type {dtype}, which the installed onnx does not know"
     if min(dims, default=0) < 0:

@@ -51,6 +51,10 @@ def write(bundle: Bundle, path: str | os.PathLike[str], external_data: bool | No
                     "hold. Save it with external data."
                 )
         return [path, _write_with_data_file(bundle, weights, path)]
+    except UnicodeDecodeError as error:
+        raise SaveError(
+            f"The model has text that is not UTF-8: {error.object[:60]!r}. Export it again."
+        ) from error
     except EncodeError as error:
         raise SaveError("The graph is past protobuf's limit of 2 GB even without its weights.") from error
     except OSError as error:
