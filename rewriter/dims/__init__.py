@@ -3,6 +3,7 @@
 from .expression import Dim, Kind, Size, TooComplexError, divide_exactly, product, symbol
 from .functions import broadcast, ceil_div, floor_div, maximum, minimum
 from .knowledge import ContradictionError, Knowledge, known
+from .parsing import StatementError, learn_statement, with_numbers
 from .spelling import spell
 
 __all__ = [
@@ -11,15 +12,18 @@ __all__ = [
     "Kind",
     "Knowledge",
     "Size",
+    "StatementError",
     "TooComplexError",
     "broadcast",
     "ceil_div",
     "divide_exactly",
     "floor_div",
     "known",
+    "learn_statement",
     "maximum",
     "minimum",
     "product",
     "spell",
     "symbol",
+    "with_numbers",
 ]

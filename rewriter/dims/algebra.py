@@ -26,7 +26,9 @@ class Algebra(Prover):
         if isinstance(rest, int):
             return whole
         if (common := math.gcd(b, *(factor for _, factor in rest.terms))) > 1:
-            reduced = polynomial(tuple((m, factor // common) for m, factor in rest.terms), rest.constant // common)
+            reduced = polynomial(
+                tuple((m, factor // common) for m, factor in rest.terms), rest.constant // common
+            )
             return whole + self.floor_div(reduced, b // common)
         for (atom, *others), factor in rest.terms:
             if atom.kind is Kind.FLOOR and factor == 1 and not others and isinstance(atom.args[1], int):
@@ -52,7 +54,9 @@ class Algebra(Prover):
         if never_one := [size for size in kept if size == 0 or self.at_most(2, size)]:
             return min(never_one, key=lambda size: 0 if isinstance(size, int) else size.complexity)
         for size in kept.copy():
-            if self.at_most(1, size) and any(other is not size and self.at_most(size, other) for other in kept):
+            if self.at_most(1, size) and any(
+                other is not size and self.at_most(size, other) for other in kept
+            ):
                 kept.remove(size)
         return kept[0] if len(kept) == 1 else self._settled(compound(Kind.BROADCAST, *kept))
 
@@ -62,4 +66,8 @@ class Algebra(Prover):
 
 
 def _flatten(kind: Kind, sizes: tuple[Size, ...]) -> list[Size]:
-    return [part for size in sizes for part in (size.args if isinstance(size, Dim) and size.kind is kind else [size])]
+    return [
+        part
+        for size in sizes
+        for part in (size.args if isinstance(size, Dim) and size.kind is kind else [size])
+    ]

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 from collections import ChainMap
 from collections.abc import Iterator, MutableMapping
 
 from .algebra import Algebra
-from .expression import ACTIVE_KNOWLEDGE, Dim, Kind, Size, divide_exactly, product
+from .expression import ACTIVE_KNOWLEDGE, Dim, Kind, Size, divide_exactly, product, symbol
 
 
 class ContradictionError(Exception):
@@ -23,6 +24,8 @@ class Knowledge(Algebra):
         self._equal: MutableMapping[Dim, Size] = ChainMap({}, outer._equal) if outer else {}
         self._resolved: dict[Dim, Size] = {}
         self.is_learning: bool = outer.is_learning if outer else True
+        self._numbers: Iterator[int] = outer._numbers if outer else itertools.count(1)
+        self.born: set[Dim] = set()  # the symbols that were born in this graph
         self.version = 0  # grows whenever dims that were derived earlier may now be said more simply
 
     @contextlib.contextmanager
@@ -61,13 +64,24 @@ class Knowledge(Algebra):
             rebuilt = self.extreme(dim.kind, *args)
         return self.resolve(rebuilt)
 
-    def bound_new_symbol(self, new: Dim, low: Size, high: Size | None) -> None:
-        """State the bounds of a symbol that nothing has been derived from yet."""
-        self._ranges[new] = (max(self.bounds(low)[0], 0), math.inf if high is None else self.bounds(high)[1])
-        self._intervals.pop(new, None)
-        gaps = [new - low] if isinstance(low, Dim) else []
-        gaps += [high - new] if isinstance(high, Dim) else []
-        self._facts[new] = tuple(dict.fromkeys([*self._facts.get(new, ()), *gaps]))  # type: ignore[arg-type]
+    def new_symbol(self, low: Size = 0, high: Size | None = None) -> Dim:
+        """A dim that is born inside the graph, and lies between these."""
+        new = symbol(f"_{next(self._numbers)}", inner=True)
+        self.born.add(new)
+        if low != 0 or high is not None:
+            self._ranges[new] = (
+                max(self.bounds(low)[0], 0),
+                math.inf if high is None else self.bounds(high)[1],
+            )
+            gaps = [new - low if isinstance(low, Dim) else 0, high - new if isinstance(high, Dim) else 0]
+            self._facts[new] = tuple(gap for gap in gaps if isinstance(gap, Dim))
+        return new
+
+    def rename(self, new: Dim, old: Size) -> None:
+        """Say that a symbol that was just born is a dim that was there before."""
+        if not _mentions(self.resolve(old), new):
+            self._equal[new] = old
+            self._resolved.pop(new, None)
 
     def learn_at_most(self, a: Size, b: Size) -> None:
         """Take `a <= b` as true from now on."""

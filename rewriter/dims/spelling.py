@@ -49,4 +49,6 @@ def _text_of_atom(atom: Dim) -> str:
         return f"floor({dividend}/{divisor})"
     listed = ", ".join(texts)
     # Broadcasting is not Max: 0 beside 1 gives 0.
-    return f"Max({listed})*Min(1, {listed})" if atom.kind is Kind.BROADCAST else f"{atom.kind.value}({listed})"
+    return (
+        f"Max({listed})*Min(1, {listed})" if atom.kind is Kind.BROADCAST else f"{atom.kind.value}({listed})"
+    )

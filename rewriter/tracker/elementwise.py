@@ -61,7 +61,8 @@ def is_followed(dtype: int, shape: Shape | None) -> bool:
     if dtype not in INTEGER_RANGES or shape is None:
         return False
     return all(isinstance(size, int) and is_small(dtype, size) for size in shape) and is_small(
-        dtype, int(np.prod(shape))  # type: ignore[arg-type]
+        dtype,
+        int(np.prod(shape)),  # type: ignore[arg-type]
     )
 
 
@@ -133,7 +134,9 @@ def _apply(op: str, dtype: int, shape: Shape | None, operands: Sequence[Facts]) 
     if not all(is_followed(x.dtype, x.shape) for x in operands):
         return Facts(dtype, shape)
     columns = [
-        x.contents if x.contents is not None and x.shape == shape else np.broadcast_to(as_array(x), shape).flat  # type: ignore[call-overload]
+        x.contents
+        if x.contents is not None and x.shape == shape
+        else np.broadcast_to(as_array(x), shape).flat  # type: ignore[call-overload]
         for x in operands
     ]
     items = [function(*row) if op in _LOGIC or None not in row else None for row in zip(*columns)]

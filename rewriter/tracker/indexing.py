@@ -54,13 +54,19 @@ def concat(node: Node, *parts: Facts) -> Facts:
     if len({len(shape) for shape in shapes}) > 1:
         raise CannotRun("its operands differ in rank")
     axis = positive_axis(node.attrs["axis"], len(shapes[0]))
-    filled = [shape for shape in dict.fromkeys(shapes) if 0 not in shape] or shapes[:1]  # runtimes skip the empty
+    filled = [shape for shape in dict.fromkeys(shapes) if 0 not in shape] or shapes[
+        :1
+    ]  # runtimes skip the empty
     for shape in filled[1:]:
         for index, (a, b) in enumerate(zip(filled[0], shape)):
             if index != axis and a != b:
                 known().learn_equal(a, b)
     length: Size = sum(shape[axis] for shape in shapes)
-    shape = (*filled[0][:axis], length if len(shapes) == len(parts) else fresh(length), *filled[0][axis + 1 :])
+    shape = (
+        *filled[0][:axis],
+        length if len(shapes) == len(parts) else fresh(length),
+        *filled[0][axis + 1 :],
+    )
     if all(part.contents is None for part in parts) or not is_followed(dtype, shape):
         return Facts(dtype, shape)
     if not all(is_followed(dtype, part.shape) for part in parts):
@@ -94,7 +100,11 @@ def split(node: Node, x: Facts, lengths: Facts | None = None) -> list[Facts]:
         known().learn_equal(sum(sizes), total)
     before = (slice(None),) * axis
     return [
-        _moved(x, (*x.shape[:axis], size, *x.shape[axis + 1 :]), lambda a, s=slice(end - size, end): a[*before, s])  # type: ignore[misc]
+        _moved(
+            x,
+            (*x.shape[:axis], size, *x.shape[axis + 1 :]),
+            lambda a, s=slice(end - size, end): a[*before, s],
+        )  # type: ignore[misc]
         if isinstance(end, int)
         else Facts(x.dtype, (*x.shape[:axis], size, *x.shape[axis + 1 :]))
         for size, end in zip(sizes, itertools.accumulate(sizes))
@@ -165,7 +175,11 @@ def gather(node: Node, x: Facts, indices: Facts) -> Facts:
         return Facts(x.dtype, shape)
     if all(size > 0 for size in shape):
         known().learn_at_most(max(max(indices.ints) + 1, -min(indices.ints)), x.shape[axis])
-    return _moved(x, shape, lambda array: array.take(indices.ints, axis, mode="wrap")) if x.size else Facts(x.dtype, shape)
+    return (
+        _moved(x, shape, lambda array: array.take(indices.ints, axis, mode="wrap"))
+        if x.size
+        else Facts(x.dtype, shape)
+    )
 
 
 @infers("Expand")
@@ -184,7 +198,11 @@ def tile(node: Node, x: Facts, repeats: Facts) -> Facts:
     if len(counts) != len(x.shape):
         raise CannotRun(f"it has {len(counts)} repeats for rank {len(x.shape)}")
     shape = tuple(size * count for size, count in zip(x.shape, counts))
-    return Facts(x.dtype, shape) if repeats.ints is None else _moved(x, shape, lambda a: np.tile(a, repeats.ints))  # type: ignore[arg-type]
+    return (
+        Facts(x.dtype, shape)
+        if repeats.ints is None
+        else _moved(x, shape, lambda a: np.tile(a, repeats.ints))
+    )  # type: ignore[arg-type]
 
 
 @infers("Pad")

@@ -12,13 +12,19 @@ from ..graph.nodes import Value
 from ..graph.types import PLACEHOLDER_NAMES
 
 
+def dim_name(owner: str, dim: TensorShapeProto.Dimension, axis: int) -> str | None:
+    """None for a number. A dim without a real name is one of its own, called after its place."""
+    if dim.HasField("dim_value") and dim.dim_value >= 0:
+        return None
+    return f"{owner}[{axis}]" if dim.dim_param in PLACEHOLDER_NAMES else dim.dim_param
+
+
 def input_facts(value: Value) -> Facts:
-    """Equal names are equal dims. A dim without a real name is one of its own, called after its place."""
+    """Equal names are equal dims."""
 
     def read_dim(dim: TensorShapeProto.Dimension, axis: int) -> Size:
-        if dim.HasField("dim_value") and dim.dim_value >= 0:
-            return dim.dim_value
-        return symbol(f"{value.name}[{axis}]" if dim.dim_param in PLACEHOLDER_NAMES else dim.dim_param)
+        name = dim_name(value.name or "", dim, axis)
+        return dim.dim_value if name is None else symbol(name)
 
     return UNKNOWN if value.declared is None else facts_of_type(value.declared.type, read_dim)
 
@@ -29,7 +35,9 @@ def facts_of_type(proto: TypeProto, read_dim: Callable[[TensorShapeProto.Dimensi
         tensor = proto.tensor_type
         if not tensor.HasField("shape"):
             return Facts(tensor.elem_type)
-        return Facts(tensor.elem_type, tuple(read_dim(dim, axis) for axis, dim in enumerate(tensor.shape.dim)))
+        return Facts(
+            tensor.elem_type, tuple(read_dim(dim, axis) for axis, dim in enumerate(tensor.shape.dim))
+        )
     if kind == "sequence_type":  # whose elements may differ in shape, whatever their dims are called
         element = facts_of_type(proto.sequence_type.elem_type, read_dim)
         return Facts(kind="sequence", element=element._replace(shape=None))

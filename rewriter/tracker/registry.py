@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 from ..dims import Dim, Size
-from ..graph.facts import Facts
+from ..graph.facts import Facts, Shape
 
 if TYPE_CHECKING:
     from .tracker import Tracker
@@ -56,3 +56,23 @@ def positive_axes(axes: Sequence[int], rank: int) -> list[int]:
     if len(set(result)) < len(result):
         raise CannotRun(f"the axes {list(axes)} repeat an axis")
     return result
+
+
+def ranked(x: Facts, rank: int) -> Shape:
+    """The shape of an operand that has to have this rank."""
+    if x.shape is None:
+        return tuple(fresh() for _ in range(rank))
+    if len(x.shape) != rank:
+        raise CannotRun(f"an operand has rank {len(x.shape)}, not {rank}")
+    return x.shape
+
+
+def single(x: Facts | None) -> Size | None:
+    """The one integer in a tensor, if it is known."""
+    return x.contents[0] if x is not None and x.contents is not None and len(x.contents) == 1 else None
+
+
+def replaced(shape: Shape, axis: int, *sizes: Size) -> Shape:
+    """The shape with any number of sizes in the place of one axis."""
+    axis = positive_axis(axis, len(shape))
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])

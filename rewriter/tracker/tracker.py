@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import cast
 
-from ..dims import ContradictionError, Dim, Knowledge, Size, TooComplexError, known, symbol
+from ..dims import ContradictionError, Dim, Knowledge, Size, TooComplexError, known
 from ..errors import InvalidModelError
 from ..graph.facts import UNKNOWN, Facts, is_small
 from ..graph.model import Model
 from ..graph.nodes import Graph, Node
 from ..graph.tensors import ArrayTensor
 from .bounds import with_bounds
-from .control_flow import infer_subgraphs
+from .control_flow import infer_subgraphs, track_blindly
 from .evaluation import evaluate
 from .fallback import infer_unknown, infer_with_onnx
 from .interface import input_facts
@@ -29,11 +30,11 @@ class Tracker:
         self.inferences = {**INFERENCES, **(extra or {})}
         self.taken_branches: dict[Node, Graph] = {}  # of each If that can go only one way
         self.may_not_run = False  # inside a subgraph, where a faulty node does not make the model invalid
+        self.repeat_depth = 0  # how many enclosing nodes go over their subgraphs more than once
         self._memo: dict[Hashable, Sequence[Facts]] = {}
         self._memo_version = 0
-        self._node: Node | None = None
-        self._symbols_used = 0  # by the current node
-        self._symbol_count = 0
+        self._born: list[Dim] = []  # at the current node
+        self._births: dict[Node, tuple[Knowledge, Sequence[Facts]]] = {}
 
     def track(self, knowledge: Knowledge) -> None:
         """Derive all facts, starting from the caller's assumptions. Raises InvalidModelError."""
@@ -53,8 +54,8 @@ class Tracker:
     @contextlib.contextmanager
     def inside(self, graph: Graph, may_not_run: bool = False) -> Iterator[None]:
         """Work with the knowledge of `graph`."""
-        saved = self._memo, self._memo_version, self.may_not_run, self._node, self._symbols_used
-        self._memo, self._memo_version = {}, graph.knowledge.version
+        saved = self._memo, self._memo_version, self.may_not_run, self._born
+        self._memo, self._memo_version, self._born = {}, graph.knowledge.version, []
         self.may_not_run |= may_not_run
         token = ACTIVE_TRACKER.set(self)
         try:
@@ -62,74 +63,110 @@ class Tracker:
                 yield
         finally:
             ACTIVE_TRACKER.reset(token)
-            self._memo, self._memo_version, self.may_not_run, self._node, self._symbols_used = saved
+            self._memo, self._memo_version, self.may_not_run, self._born = saved
+
+    @contextlib.contextmanager
+    def repeating(self, levels: int) -> Iterator[None]:
+        """Count the work inside as repeated."""
+        self.repeat_depth += levels
+        try:
+            yield
+        finally:
+            self.repeat_depth -= levels
 
     def track_nodes(self, graph: Graph) -> None:
         for node in graph.nodes:
             if node.graph is not None:
-                for value, facts in zip(node.outputs, self.derive(node)):
-                    value.facts = facts
+                self.track_node(node)
+
+    def track_node(self, node: Node) -> None:
+        for value, facts in zip(node.outputs, self.derive(node)):
+            value.facts = facts
 
     def derive(self, node: Node) -> Sequence[Facts]:
         """The facts of the node's results."""
         operands = [value and value.facts for value in node.inputs]
         key = node.derived_from = (node.operator, len(node.outputs), *operands)
+        node.is_faulty = False
         if (results := self._memo.get(key)) is not None:
             return results
-        self._node, self._symbols_used = node, 0
-        node.is_faulty = False
+        self._born = []
+        is_generic = node.operator.schema is not None and not node.subgraphs and node.op != "Constant"
         try:
             results = self._infer(node, [facts and resolved(facts) for facts in operands])
-        except TooComplexError:
-            results = infer_unknown(node)
-        except (CannotRun, ContradictionError) as error:
-            if not self.may_not_run:
-                raise InvalidModelError(f"{node} cannot run: {error}.") from None
-            node.is_faulty = True
-            results = []
-        results = [*results, *[UNKNOWN] * (len(node.outputs) - len(results))]
+        except (TooComplexError, CannotRun, ContradictionError) as error:
+            results, is_generic = self._give_up(node, error), False
+        if len(results) != len(node.outputs):
+            results = [*results, *[UNKNOWN] * len(node.outputs)][: len(node.outputs)]
+        if self._born:
+            results = self._with_earlier_dims(node, results)
         if (version := known().version) != self._memo_version:
             self._memo, self._memo_version = {}, version
-        elif not (self._symbols_used or node.is_faulty or node.subgraphs) and node.operator.schema is not None:
+        elif is_generic and not self._born:
             self._memo[key] = results
         return results
+
+    def _give_up(self, node: Node, error: Exception) -> Sequence[Facts]:
+        node.is_faulty = not isinstance(error, TooComplexError)
+        if node.is_faulty and not self.may_not_run:
+            raise InvalidModelError(f"{node} cannot run: {error}.") from None
+        self.taken_branches.pop(node, None)
+        track_blindly(self, node)
+        return [] if node.is_faulty else infer_unknown(node)
 
     def _infer(self, node: Node, operands: list[Facts | None]) -> Sequence[Facts]:
         operator = node.operator
         if objection := operator.objection([facts and facts.dtype for facts in operands], len(node.outputs)):
             raise CannotRun(objection)
         if node.subgraphs:
-            return infer_subgraphs(self, node, operands)
+            return [self._settled(facts) for facts in infer_subgraphs(self, node, operands)]
         inferred = self.inferences.get(node.op, infer_with_onnx)(node, *operands)
-        results = [resolved(facts) for facts in ([inferred] if isinstance(inferred, Facts) else inferred)]
-        if len(results) == 1 and (contents := results[0].contents) is not None:
-            dtype, shape = results[0][:2]
-            if all(isinstance(item, int) for item in contents):
-                return [self.model.constants.integers(contents, shape, dtype).facts]  # type: ignore[arg-type]
+        listed = [inferred] if isinstance(inferred, Facts) else inferred[: len(node.outputs)]
+        results = [self._settled(facts) for facts in listed]
+        if all(facts.constant is not None for facts in results):
+            return results
         return self._evaluated(node, operands, results) or with_bounds(node, operands, results)
 
-    def _evaluated(self, node: Node, operands: list[Facts | None], results: list[Facts]) -> list[Facts] | None:
+    def _settled(self, facts: Facts) -> Facts:
+        """The facts in their canonical form, which for known numbers is that of the constant."""
+        facts = resolved(facts)
+        contents = facts.contents
+        if facts.constant is None and contents is not None and all(type(item) is int for item in contents):
+            numbers, shape = cast("tuple[tuple[int, ...], tuple[int, ...]]", (contents, facts.shape))
+            return self.model.constants.integers(numbers, shape, facts.dtype).facts
+        return facts
+
+    def _evaluated(
+        self, node: Node, operands: list[Facts | None], results: list[Facts]
+    ) -> list[Facts] | None:
         """The results as constants, if they and the operands are small constants."""
         if not node.operator.is_pure or any(facts and facts.constant is None for facts in operands):
             return None
         if not all(isinstance(size := facts.size, int) and is_small(facts.dtype, size) for facts in results):
             return None
-        arrays = evaluate(node, [facts and facts.constant and facts.constant.array() for facts in operands], results)
-        return arrays and [self.model.constants.add(ArrayTensor(array)).facts for array in arrays]  # type: ignore[return-value]
+        arrays = [facts.constant.array() if facts and facts.constant else None for facts in operands]
+        outputs = evaluate(node, arrays, results)
+        return None if outputs is None else [self.model.constants.add(ArrayTensor(x)).facts for x in outputs]
 
     def fresh(self, low: Size = 0, high: Size | None = None) -> Dim:
-        """A new dim. A node gets the same ones in every pass, so that what was learned about them stays."""
-        node = self._node
-        assert node is not None
-        if node.symbols is None:
-            node.symbols = []
-        if self._symbols_used == len(node.symbols):
-            self._symbol_count += 1
-            node.symbols.append(symbol(f"_{self._symbol_count}", inner=True))
-        dim = node.symbols[self._symbols_used]
-        self._symbols_used += 1
-        known().bound_new_symbol(dim, low, high)
+        """A new dim."""
+        self._born.append(dim := known().new_symbol(low, high))
         return dim
+
+    def _with_earlier_dims(self, node: Node, results: Sequence[Facts]) -> Sequence[Facts]:
+        """A node that is derived again keeps its dims, so that what was learned about them stays."""
+        knowledge = known()
+        earlier_knowledge, earlier = self._births.get(node, (None, ()))
+        if earlier_knowledge is knowledge:
+            for new, old in zip(results, earlier):
+                for size, old_size in zip(new.shape or (), old.shape or ()):
+                    if isinstance(size, Dim) and size in self._born:
+                        knowledge.rename(size, old_size)
+            results = [resolved(facts) for facts in results]
+        else:
+            node.symbols = self._born
+        self._births[node] = knowledge, results
+        return results
 
 
 def resolved(facts: Facts) -> Facts:
@@ -139,4 +176,6 @@ def resolved(facts: Facts) -> Facts:
     resolve = known().resolve
     shape = tuple(map(resolve, facts.shape))
     contents = facts.contents and tuple(item and resolve(item) for item in facts.contents)
-    return facts if shape == facts.shape and contents == facts.contents else facts._replace(shape=shape, contents=contents)
+    if shape == facts.shape and contents == facts.contents:
+        return facts
+    return facts._replace(shape=shape, contents=contents)

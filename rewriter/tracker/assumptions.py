@@ -1,0 +1,101 @@
+"""What the caller says about a model's dims, and the record of it in the optimized model."""
+
+from __future__ import annotations
+
+import json
+import numbers
+from collections.abc import Iterator, Mapping, Sequence
+
+from onnx import ModelProto, TensorShapeProto, TypeProto
+
+from ..dims import (
+    ContradictionError,
+    Dim,
+    Knowledge,
+    StatementError,
+    TooComplexError,
+    learn_statement,
+    symbol,
+    with_numbers,
+)
+from ..errors import OptionError, suggest
+from ..graph.model import Model
+from .interface import dim_name
+
+METADATA_KEY = "rewriter.assume"
+
+
+def assumed_knowledge(model: Model, dims: Mapping[str, int], assume: Sequence[str]) -> Knowledge:
+    """The knowledge to start tracking from. Raises OptionError."""
+    knowledge = Knowledge()
+    if not dims and not assume:
+        return knowledge
+    names = {name for name, _ in _input_dims(model.bundle.proto)}
+
+    def dim_named(name: str) -> Dim:
+        if name not in names:
+            raise OptionError(f"The model's inputs have no dim {name!r}. {suggest(str(name), names)}")
+        return symbol(name)
+
+    if isinstance(assume, str) or not all(isinstance(text, str) for text in assume):
+        raise OptionError("assume takes a list of strings, such as ['total == past + seq'].")
+    with knowledge.active():
+        for name, size in dims.items():
+            if isinstance(size, bool) or not isinstance(size, numbers.Integral) or not 0 <= int(size) < 2**63:
+                raise OptionError(f"The dim {name!r} cannot be {size!r}. Give a whole number, 0 or more.")
+            knowledge.learn_equal(dim_named(name), int(size))
+        for text in [*assume, *assume]:  # twice, since a later one may show that an earlier one cannot hold
+            try:
+                learn_statement(text, dim_named)
+            except StatementError as error:
+                raise OptionError(f"Cannot assume {_quoted(text)}: {error}.") from None
+            except TooComplexError:
+                raise OptionError(f"Cannot assume {_quoted(text)}: it is too complex.") from None
+            except ContradictionError as error:
+                cause = f"it cannot hold together with what else is known ({error})"
+                raise OptionError(f"Cannot assume {_quoted(text)}: {cause}.") from None
+    return knowledge
+
+
+def _quoted(text: str) -> str:
+    return repr(text if len(text) <= 80 else f"{text[:77]}...")
+
+
+def record_options(proto: ModelProto, dims: Mapping[str, int], assume: Sequence[str]) -> None:
+    """Pin the dims in the model's inputs and outputs, and note the assumptions in its metadata."""
+    if not dims and not assume:
+        return
+    outputs = [(dim.dim_param, dim) for info in proto.graph.output for dim in _dims_in(info.type)]
+    for name, dim in [*_input_dims(proto), *outputs]:
+        if name in dims:
+            dim.dim_value = int(dims[name])
+    # A pinned dim has lost its name, so the record must not use it.
+    statements = dict.fromkeys(with_numbers(text, dims) for text in [*recorded_assumptions(proto), *assume])
+    if statements:
+        entry = next((entry for entry in proto.metadata_props if entry.key == METADATA_KEY), None)
+        (entry or proto.metadata_props.add(key=METADATA_KEY)).value = json.dumps(list(statements))
+
+
+def recorded_assumptions(proto: ModelProto) -> list[str]:
+    """The assumptions that an earlier run made, on which the model now relies."""
+    record = next((entry.value for entry in proto.metadata_props if entry.key == METADATA_KEY), "[]")
+    try:
+        statements = json.loads(record)
+        if isinstance(statements, list):
+            return [with_numbers(text, {}) for text in statements]
+    except (ValueError, TypeError, AttributeError, RecursionError, StatementError):
+        pass
+    raise OptionError(f"The model's metadata entry {METADATA_KEY!r} is not a list of assumptions. Remove it.")
+
+
+def _input_dims(proto: ModelProto) -> Iterator[tuple[str, TensorShapeProto.Dimension]]:
+    """The inputs' dynamic dims, with the names that the tracker knows them by."""
+    for info in proto.graph.input:
+        for axis, dim in enumerate(_dims_in(info.type)):
+            if (name := dim_name(info.name, dim, axis)) is not None:
+                yield name, dim
+
+
+def _dims_in(proto: TypeProto) -> Sequence[TensorShapeProto.Dimension]:
+    inner = proto.optional_type.elem_type if proto.HasField("optional_type") else proto
+    return inner.tensor_type.shape.dim[:]

@@ -1,0 +1,77 @@
+"""Inference for the operators that have no function of their own."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import onnx
+from onnx import NodeProto, TensorProto, TensorShapeProto, TypeProto
+
+from ..dims import Size
+from ..graph.facts import UNKNOWN, Facts
+from ..graph.nodes import Node, Value
+from ..graph.writer import attribute_protos
+from ..operators import split_key
+from .interface import facts_of_type
+from .joining import VARYING, instantiated
+
+
+def infer_unknown(node: Node) -> list[Facts]:
+    """Stored dims are often stale, so only the stored type and rank are believed."""
+    return [stored_facts(value) for value in node.outputs]
+
+
+def stored_facts(value: Value) -> Facts:
+    if value.declared is None:
+        return UNKNOWN
+    return instantiated(facts_of_type(value.declared.type, lambda dim, axis: VARYING))
+
+
+def standalone_proto(node: Node, present: Sequence[bool]) -> NodeProto:
+    """The node as the model's opset spells it, with operands and results named after their positions."""
+    domain, name = split_key(node.op)
+    present = present[:1] if node.operator.lifted else present
+    return NodeProto(
+        op_type=name,
+        domain=domain,
+        input=[f"x{index}" if is_present else "" for index, is_present in enumerate(present)],
+        output=[f"y{index}" for index in range(len(node.outputs))],
+        attribute=attribute_protos(node.operator, node.inputs[1:]),
+    )
+
+
+def infer_with_onnx(node: Node, *operands: Facts | None) -> list[Facts]:
+    """onnx's own inference. It carries a symbolic dim through, but does no arithmetic on it."""
+    schema = node.operator.schema
+    if schema is None or node.op == "Constant":
+        return infer_unknown(node)
+    proto = standalone_proto(node, [facts is not None for facts in operands])
+    names: dict[Size, str] = {}
+    types, data = {}, {}
+    for name, facts in zip(proto.input, operands):
+        if facts is not None:
+            types[name] = _type_proto(facts, names)
+            if facts.constant is not None:
+                facts.constant.write_into(data.setdefault(name, TensorProto()))
+    opsets = [onnx.helper.make_opsetid(proto.domain, node.operator.opset)]
+    try:
+        inferred = onnx.shape_inference.infer_node_outputs(schema.source, proto, types, data, None, opsets)
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, RuntimeError):
+        return []  # which may only mean that it wants to know more about the operands
+    sizes = {name: size for size, name in names.items()}
+
+    def read_dim(dim: TensorShapeProto.Dimension, axis: int) -> Size:
+        is_number = dim.HasField("dim_value") and dim.dim_value >= 0
+        return dim.dim_value if is_number else sizes.get(dim.dim_param, VARYING)
+
+    return [instantiated(facts_of_type(inferred.get(name, TypeProto()), read_dim)) for name in proto.output]
+
+
+def _type_proto(facts: Facts, names: dict[Size, str]) -> TypeProto:
+    if facts.kind == "tensor" and facts.dtype:
+        dims = facts.shape and [
+            size if isinstance(size, int) else names.setdefault(size, f"d{len(names)}")
+            for size in facts.shape
+        ]
+        return onnx.helper.make_tensor_type_proto(facts.dtype, dims)
+    return TypeProto()
