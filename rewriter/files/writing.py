@@ -129,7 +129,10 @@ def _chunks(pieces: Iterable[Piece]) -> Iterator[bytes]:
 
 def _checked_raw(tensor: Tensor) -> bytes:
     """The lengths are written before the data, so data of another length would damage the whole file."""
-    raw = tensor.raw()
+    try:
+        raw = tensor.raw()
+    except ValueError as error:
+        raise SaveError(f"A tensor of shape {list(tensor.shape)} cannot be read: {error}.") from error
     if len(raw) != tensor.nbytes:
         raise SaveError(
             f"A tensor of shape {list(tensor.shape)} has {len(raw):,} bytes where it needs {tensor.nbytes:,}."

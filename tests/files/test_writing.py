@@ -178,6 +178,10 @@ def test_what_cannot_be_saved_is_named(model, path, tmp_path):
     save(model, path, external_data=True)
     with pytest.raises(SaveError, match="was not loaded"):
         save(onnx.load(path, load_external_data=False), tmp_path / "other.onnx")
+    short = onnx.ModelProto()
+    short.graph.initializer.add(data_type=TensorProto.FLOAT, dims=[600], raw_data=b"1234")
+    with pytest.raises(SaveError, match=r"shape \[600\]"):
+        save(short, path)
     with pytest.raises(SaveError, match="has 8 bytes where it needs 2,400"):
         write(with_lazy_weight(model, lambda: np.ones(2, np.float32)), path)
 
