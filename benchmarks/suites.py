@@ -14,7 +14,7 @@ from .published import PUBLISHED, Published
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "rewriter")
 # The *_traced models stand for older exports, so they are made with an older transformers.
-TRACEABLE_TRANSFORMERS = "transformers==4.48.3"
+OLDER_TRANSFORMERS = "transformers==4.48.3"
 
 
 def variants(*parts: str) -> list[str]:
@@ -33,10 +33,9 @@ ARCHITECTURES = variants(
     "float32 float16",
 )
 NOT_EXPORTABLE = (
-    "cohere_traced",  # the tracing exporter fails on its rotary embedding
-    "gptj_dynamo_sdpa",  # transformers has eager attention only
-    "gptj_traced_sdpa",
-    "qwen3_traced",  # newer than the traceable transformers
+    *variants("bart_dynamo", "eager sdpa", "float16"),  # branches on whether the activations overflowed
+    "cohere_traced",  # the tracing exporter fails on it
+    *variants("gemma2_dynamo gptj_dynamo gptj_traced", "sdpa"),  # transformers offers eager attention only
 )
 SUITES = {
     "corpus": sorted(CORPUS),
@@ -64,12 +63,16 @@ def download(model: Published, path: Path) -> None:
         os.replace(fetched, path)
 
 
-def export(names: list[str], folder: Path, traced: bool) -> None:
+def wants_older_transformers(name: str) -> bool:
+    return "_traced" in name and not name.startswith("qwen3")  # which it does not have yet
+
+
+def export(names: list[str], folder: Path, older: bool) -> None:
     environment = dict(os.environ)
-    if traced:
-        packages = CACHE / TRACEABLE_TRANSFORMERS.replace("==", "-")
+    if older:
+        packages = CACHE / OLDER_TRANSFORMERS.replace("==", "-")
         if not packages.exists():
-            pip("install", "--target", packages, TRACEABLE_TRANSFORMERS)
+            pip("install", "--target", packages, OLDER_TRANSFORMERS)
         environment["PYTHONPATH"] = str(packages)
     command = [sys.executable, "-m", "benchmarks.export", folder.resolve(), *names]
     if subprocess.run(command, env=environment, cwd=Path(__file__).parents[1]).returncode:
@@ -88,7 +91,7 @@ def gather(suite: str, words: list[str] | None = None, folder: Path | None = Non
     for name in sorted(missing & PUBLISHED.keys()):
         print(f"downloading {name}", file=sys.stderr)
         download(PUBLISHED[name], paths[name])
-    for traced in (False, True):
-        if wanted := [name for name in sorted(missing - PUBLISHED.keys()) if ("_traced" in name) == traced]:
-            export(wanted, folder, traced)
+    for older in (False, True):
+        if wanted := [name for name in missing - PUBLISHED.keys() if wants_older_transformers(name) == older]:
+            export(sorted(wanted), folder, older)
     return list(paths.values())

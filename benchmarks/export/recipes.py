@@ -75,6 +75,7 @@ MODELS = {
     "gemma3": lambda: decoder("gemma3_text", **GROUPED, head_dim=8, num_hidden_layers=18, sliding_window=16),
     "gpt2": lambda: decoder("gpt2", **GPT, n_layer=12, attention="eager"),
     "llama": lambda: decoder("llama", **GROUPED, num_hidden_layers=16),
+    "llama_traced": lambda: decoder("llama", **GROUPED, num_hidden_layers=16, attention="eager"),
     "lstm": lambda: tasks.series(networks.Tagger(), 12, 8),
     "mobilenet": lambda: vision("mobilenet_v2", depth_multiplier=0.25, finegrained_output=False),
     "resnet": lambda: vision("resnet", 64, (96, 40), embedding_size=8, hidden_sizes=[16, 32, 32, 64]),
@@ -117,7 +118,7 @@ def recipe(name: str) -> Recipe:
             return Recipe(smollm2(), "dynamo", pretrained=True)
         case [model, exporter] if model in MODELS:
             options = {"opset": OPSETS[exporter]} | OLDER_EXPORTS.get(name, {})
-            return Recipe(MODELS[model](), exporter, **options)
+            return Recipe(MODELS.get(name, MODELS[model])(), exporter, **options)
         case [architecture, exporter, attention, dtype] if architecture in ARCHITECTURES:
             make_task, kind, settings = ARCHITECTURES[architecture]
             task = make_task(kind, attention=attention, num_hidden_layers=LAYERS, **settings)
