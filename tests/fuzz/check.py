@@ -1,0 +1,156 @@
+"""Hold the optimizer to its promise on one generated case."""
+
+import contextlib
+import traceback
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+import rewriter
+
+from . import rounding
+from .generate import Case
+from .isolation import Died, apart
+from .runtime import run, session, with_inner_outputs
+from .shapes import contradiction
+
+Runs = dict[int, dict[str, np.ndarray]]  # every value of the main graph, in each run
+
+
+class Fault(Exception):
+    def __init__(self, kind: str, details: str):
+        super().__init__(kind, details)
+        self.kind, self.details = kind, details
+
+
+def reference_runs(case: Case) -> Runs:
+    """Run the original. Where onnxruntime refuses, or is not as the generator meant, nothing is promised."""
+    runs = {}
+    with contextlib.suppress(Exception):
+        runner = session(with_inner_outputs(case.model))
+        for index, feed in case.feeds.items():
+            with contextlib.suppress(Exception):
+                runs[index] = feed | run(runner, feed)
+    return {
+        index: arrays
+        for index, arrays in runs.items()
+        if all(case.values[name].has_shape_of(array, index) for name, array in arrays.items())
+    }
+
+
+@contextlib.contextmanager
+def blame_exceptions_on(stage: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        kind = f"{stage} raises {type(error).__name__} in {Path(frame.filename).name}, {frame.name}"
+        raise Fault(kind, str(error).strip()) from error
+
+
+def check_shapes(kind: str, model: onnx.ModelProto, runs: Runs) -> None:
+    for arrays in runs.values():
+        if how := contradiction(model, arrays):
+            raise Fault(kind, how)
+
+
+def check_interface(case: Case, result: onnx.ModelProto) -> None:
+    def interface(model: onnx.ModelProto, opset: int | None = None) -> list:
+        values = [*model.graph.input, *model.graph.output]
+        types = [(value.name, value.type.tensor_type.elem_type) for value in values]
+        fixed = [[dim.dim_value for dim in value.type.tensor_type.shape.dim] for value in model.graph.input]
+        return [types, fixed, opset or {entry.domain: entry.version for entry in model.opset_import}.get("")]
+
+    before, after = interface(case.model, case.opset), interface(result)
+    if before != after:
+        raise Fault("the interface changes", f"{before} becomes {after}")
+
+
+def checker_complaint(model: onnx.ModelProto) -> str | None:
+    try:
+        onnx.checker.check_model(model, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        return str(error).strip()
+    return None
+
+
+def check_output(case: Case, index: int, name: str, want: np.ndarray, got: np.ndarray) -> None:
+    def fault(kind: str, how: str) -> Fault:
+        fed = {name: array.shape for name, array in case.feeds[index].items()}
+        return Fault(kind, f"{name} {how}, with inputs {fed}")
+
+    if (want.dtype, want.shape) != (got.dtype, got.shape):
+        raise fault("wrong shape", f"is {got.dtype}{list(got.shape)}, not {want.dtype}{list(want.shape)}")
+    if want.tobytes() == got.tobytes():
+        return
+    if want.dtype.kind != "f":
+        wrong = want != got
+    else:
+        tolerance = case.values[name].tolerance
+        gaps, allowed = rounding.gaps(want, got), rounding.allowance(want, tolerance)
+        if tolerance and (gaps > allowed).any():
+            allowed += rounding.sensitivity(case, case.feeds[index], name, want)
+        wrong = gaps > allowed
+    if wrong.any():
+        finite = np.isfinite(want[wrong]) & np.isfinite(got[wrong])
+        kind = "wrong values" if finite.any() else "NaN or infinity hidden or introduced"
+        raise fault(kind, f"has {got[wrong][:4]} for {want[wrong][:4]}")
+
+
+def check_result(case: Case, result: onnx.ModelProto, runs: Runs) -> None:
+    check_interface(case, result)
+    if (complaint := checker_complaint(result)) and not checker_complaint(case.model):
+        raise Fault("onnx's checker refuses the result", complaint)
+    with blame_exceptions_on("loading the result"):
+        runner = session(result)
+    for index, expected in runs.items():
+        with blame_exceptions_on("running the result"):
+            outputs = run(runner, case.feeds[index])
+        for name, got in outputs.items():
+            check_output(case, index, name, expected[name], got)
+        check_shapes("the result declares a wrong shape", result, {index: case.feeds[index] | outputs})
+
+
+def optimize(case: Case, model: onnx.ModelProto, hits: Counter) -> onnx.ModelProto:
+    report = rewriter.Report()
+    with blame_exceptions_on("optimize"):
+        result = rewriter.optimize(model, opset=case.opset, report=report)
+    hits.update(report.hits)
+    return result
+
+
+def check(case: Case, runs: Runs, hits: Counter) -> None:
+    """Raise the first Fault, and count the rules that fired."""
+    before = case.model.SerializeToString()
+    with blame_exceptions_on("infer_shapes"):
+        annotated = rewriter.infer_shapes(case.model)
+    check_shapes("infer_shapes is wrong", annotated, runs)
+    result = optimize(case, case.model, hits)
+    if case.model.SerializeToString() != before:
+        raise Fault("the caller's model changes", "")
+    check_result(case, result, runs)
+    if optimize(case, result, late_hits := Counter()) != result:
+        raise Fault("a second run changes the model", f"by {sorted(late_hits) or 'no rule'}")
+
+
+def find_fault(case: Case, runs: Runs, hits: Counter) -> Fault | None:
+    try:
+        check(case, runs, hits)
+    except Fault as fault:
+        return fault
+    return None
+
+
+def examine_apart(case: Case) -> tuple[Runs, Fault | None]:
+    """Slower than `find_fault`, but it survives crashes and knows whose they are."""
+    try:
+        runs = apart(reference_runs, case)
+    except Died:
+        return {}, None
+    try:
+        return runs, apart(find_fault, case, runs, Counter()) if runs else None
+    except Died as death:
+        return runs, Fault("a crash or a hang", str(death))
