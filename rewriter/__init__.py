@@ -1,0 +1,45 @@
+"""An ONNX graph optimizer with symbolic dims, and pattern rules as plugins."""
+
+from .api import infer_shapes, optimize
+from .dims import Dim, Size, divide_exactly, maximum, minimum, product
+from .engine import Report
+from .errors import InvalidModelError, OptionError, RewriterError, RuleError, SaveError
+from .files import load, save
+from .graph.facts import Facts
+from .graph.nodes import Declined, Node, Value
+from .patterns import Constant, Ints, Phase, Rule, Unshared, need, op, reshape, rule
+
+__all__ = [
+    "Constant",
+    "Declined",
+    "Dim",
+    "Facts",
+    "Ints",
+    "InvalidModelError",
+    "Node",
+    "OptionError",
+    "Phase",
+    "Report",
+    "RewriterError",
+    "Rule",
+    "RuleError",
+    "SaveError",
+    "Size",
+    "Unshared",
+    "Value",
+    "divide_exactly",
+    "infer_shapes",
+    "load",
+    "maximum",
+    "minimum",
+    "need",
+    "op",
+    "optimize",
+    "product",
+    "reshape",
+    "rule",
+    "save",
+]
+
+# Last, because the built-in rules are written with the names above. Their patterns compile once, here.
+import rewriter_rules  # noqa: F401

@@ -44,7 +44,9 @@ class Constants:
             value = self._by_data[key] = self._create(tensor, name)
         return value
 
-    def integers(self, numbers: tuple[int, ...], shape: tuple[int, ...] | None = None, dtype: int = INT64) -> Value:
+    def integers(
+        self, numbers: tuple[int, ...], shape: tuple[int, ...] | None = None, dtype: int = INT64
+    ) -> Value:
         """A constant of these integers: a vector, unless a shape is given."""
         key = (dtype, shape, numbers)
         if (value := self._by_data.get(key)) is None:

@@ -105,7 +105,9 @@ def facts_of_constant(tensor: Tensor) -> Facts:
         return Facts(dtype, shape)
     if dtype in INTEGER_RANGES:
         contents = tuple(map(int, tensor.array().ravel().tolist()))
-        return Facts(dtype, shape, contents, Bounds(min(contents, default=0), max(contents, default=0), False), tensor)
+        return Facts(
+            dtype, shape, contents, Bounds(min(contents, default=0), max(contents, default=0), False), tensor
+        )
     if dtype not in FLOAT_TYPES:
         return Facts(dtype, shape, constant=tensor)
     numbers = [x for x in tensor.array().ravel().tolist() if not math.isnan(x)]

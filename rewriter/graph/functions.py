@@ -26,17 +26,25 @@ def inlinable_functions(model: Model) -> dict[FunctionKey, FunctionProto]:
     try:
         order = list(graphlib.TopologicalSorter(callees).static_order())
     except graphlib.CycleError as error:
-        raise InvalidModelError(f"The function {error.args[1][0][1]!r} calls itself, which ONNX forbids.") from None
+        raise InvalidModelError(
+            f"The function {error.args[1][0][1]!r} calls itself, which ONNX forbids."
+        ) from None
     sizes: dict[FunctionKey, int] = {}
     depths: dict[FunctionKey, int] = {}
     for key in order:
         sizes[key] = 1 + sum(sizes.get(call_key(node), 1) for node in bodies[key])
         depths[key] = 1 + max((depths[callee] for callee in callees[key]), default=0)
-    called = [key for node in all_nodes(model.bundle.proto.graph.node) if (key := call_key(node)) in functions]
+    called = [
+        key for node in all_nodes(model.bundle.proto.graph.node) if (key := call_key(node)) in functions
+    ]
     if sum(sizes[key] for key in called) > MAX_INLINED_NODES:
-        raise InvalidModelError(f"The model's functions expand to more than {MAX_INLINED_NODES:,} nodes, the limit.")
+        raise InvalidModelError(
+            f"The model's functions expand to more than {MAX_INLINED_NODES:,} nodes, the limit."
+        )
     if any(depths[key] > MAX_CALL_DEPTH for key in called):
-        raise InvalidModelError(f"The model's functions call each other more than {MAX_CALL_DEPTH} deep, the limit.")
+        raise InvalidModelError(
+            f"The model's functions call each other more than {MAX_CALL_DEPTH} deep, the limit."
+        )
     inlinable = {key: f for key, f in functions.items() if _adopt_opsets(model, f, bodies[key])}
     if len(inlinable) < len(functions):  # a function that stays may call any other
         model.functions += functions.values()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
 import onnx
@@ -19,14 +19,18 @@ OLDEST_OPSET = 7  # before it, broadcasting and much else meant something else
 class Model:
     """The graph, and what its nodes share."""
 
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: Bundle, pure: Collection[str] = ()) -> None:
         self.bundle = bundle
+        self.pure = pure  # operators of other domains that are known to be deterministic
         self.graph = Graph(bundle.proto.graph, None)
         self.opsets = {default_domain(entry.domain): entry.version for entry in bundle.proto.opset_import}
         self.constants = Constants()
         self.names: set[str] = set()  # of all values that were read; new values get other names
         self.stored_bytes = 0  # of the constants that were read
-        self.functions: list[onnx.FunctionProto] = []  # those that could not be inlined, and those that rules made
+        self.functions: list[
+            onnx.FunctionProto
+        ] = []  # those that could not be inlined, and those that rules made
+        self.built_operators: dict[Hashable, Operator] = {}  # by what rules passed to the builder
         self._operators: dict[Hashable, Operator] = {}
 
     @property
@@ -39,13 +43,18 @@ class Model:
         domain, name = split_key(key)
         opset = self.opsets.get(domain, 0)
         schema = schema_of(key, opset)
-        if is_standard(key) and (schema is None or not OLDEST_OPSET <= opset <= onnx.defs.onnx_opset_version()):
+        if is_standard(key) and (
+            schema is None or not OLDEST_OPSET <= opset <= onnx.defs.onnx_opset_version()
+        ):
             key, schema = f"::{name}", None  # we do not know what it means, so no rule must match it
         defaults = schema.defaults if schema else {}
-        given = {k: v for k, v in sorted(attributes.items()) if k not in defaults or repr(v) != repr(defaults[k])}
+        given = {
+            k: v for k, v in sorted(attributes.items()) if k not in defaults or repr(v) != repr(defaults[k])
+        }
         identity = (key, *((k, _identity(v)) for k, v in given.items()))
         if (operator := self._operators.get(identity)) is None:
             operator = self._operators[identity] = Operator(key, opset, schema, given)
+            operator.is_pure |= key in self.pure
         return operator
 
 

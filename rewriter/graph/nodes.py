@@ -70,7 +70,9 @@ class Value:
     def is_nonnegative(self) -> bool:
         """Whether no element is below zero. A float may still be NaN or -0.0."""
         contents = self.facts.contents
-        return self.bounds.low >= 0 or (contents is not None and all(x is not None and x >= 0 for x in contents))
+        return self.bounds.low >= 0 or (
+            contents is not None and all(x is not None and x >= 0 for x in contents)
+        )
 
     @property
     def is_float(self) -> bool:
@@ -155,7 +157,7 @@ class Node:
         self.symbols: list[Dim] | None = None  # the dims that were born here
         self.is_faulty = False  # cannot run, in a subgraph that may never be entered
         self.heat = 1  # how many nodes downstream of here the next sweep has to look at
-        self.stamp = 0  # when a sweep last passed
+        self.stamp = 0  # the last sweep that passed here
         self.origin: tuple[Any, ...] = ()  # the rules that made this node out of an original one
 
     @property
@@ -188,10 +190,12 @@ class Graph:
     def __init__(self, proto: GraphProto, outer: Graph | None) -> None:
         self.proto = proto
         self.outer = outer
+        self.is_inlined = False  # it was read from a function's body, which other calls share
         self.inputs: list[Value] = []
         self.nodes: list[Node] = []  # in topological order; may still list removed nodes
         self.exit = Node(RETURN, [])  # reads the outputs, so that they count as used
         self.exit.graph = self
+        self.declared_outputs = proto.output[:]
         self.names: dict[str, Value] = {}  # as they were read
         # Stored tensors that are not constants to us: defaults of inputs, sparse ones and unloaded ones.
         self.opaque: dict[Value, TensorProto | SparseTensorProto] = {}

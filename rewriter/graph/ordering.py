@@ -48,6 +48,8 @@ def _names_read(node: NodeProto) -> Iterator[str]:
 
 
 def _names_captured(graph: GraphProto) -> set[str]:
-    read = {name for node in graph.node for name in _names_read(node)} | {value.name for value in graph.output}
+    read = {name for node in graph.node for name in _names_read(node)} | {
+        value.name for value in graph.output
+    }
     defined = {name for node in graph.node for name in node.output}
     return read - defined - {value.name for value in (*graph.input, *graph.initializer)}

@@ -26,14 +26,14 @@ _PLAIN = frozenset({_A.FLOAT, _A.INT, _A.STRING, _A.FLOATS, _A.INTS, _A.STRINGS}
 _LITERAL_TYPES = {_A.FLOAT: "f4", _A.FLOATS: "f4", _A.INT: "i8", _A.INTS: "i8"}
 
 
-def read_model(bundle: Bundle, freeze_defaults: bool = False) -> Model:
+def read_model(bundle: Bundle, freeze_defaults: bool = False, pure: Collection[str] = ()) -> Model:
     """Raises InvalidModelError for a cycle, a dangling operand, a name defined twice or damaged data."""
     if not bundle.proto.HasField("graph"):
         raise InvalidModelError("The model has no graph. Export it again.")
     try:
-        return _Reader(bundle, freeze_defaults, sort=False).read()
+        return _Reader(Model(bundle, pure), freeze_defaults, sort=False).read()
     except _Unsorted:
-        return _Reader(bundle, freeze_defaults, sort=True).read()
+        return _Reader(Model(bundle, pure), freeze_defaults, sort=True).read()
 
 
 class _Unsorted(Exception):
@@ -41,11 +41,12 @@ class _Unsorted(Exception):
 
 
 class _Reader:
-    def __init__(self, bundle: Bundle, freeze_defaults: bool, sort: bool) -> None:
-        self.model = Model(bundle)
+    def __init__(self, model: Model, freeze_defaults: bool, sort: bool) -> None:
+        self.model = model
         self.sort = sort
-        self.defaults_are_constants = bundle.proto.ir_version < 4 or freeze_defaults
+        self.defaults_are_constants = model.bundle.proto.ir_version < 4 or freeze_defaults
         self.functions = inlinable_functions(self.model)
+        self.call_depth = 0
         # Most nodes repeat an earlier one's operator and attributes.
         self.signatures: dict[Hashable, tuple[Operator, list[Value | None]]] = {}
         self.literals: dict[bytes, Value] = {}
@@ -61,7 +62,11 @@ class _Reader:
         scope = names if outer is None else ChainMap(names, outer)
         self.read_nodes(proto.node, graph, scope, names)
         for info in (*proto.value_info, *proto.output):
-            if (value := names.get(info.name)) is not None and value.declared is None and value.name == info.name:
+            if (
+                (value := names.get(info.name)) is not None
+                and value.declared is None
+                and value.name == info.name
+            ):
                 value.declared = info
         for index, info in enumerate(proto.output):
             if (value := scope.get(info.name)) is None:
@@ -78,7 +83,9 @@ class _Reader:
                 value.declared = info
                 graph.inputs.append(value)
         annotated = {
-            entry.value for note in proto.quantization_annotation for entry in note.quant_parameter_tensor_names
+            entry.value
+            for note in proto.quantization_annotation
+            for entry in note.quant_parameter_tensor_names
         }
         for name, initializer in stored.items():
             tensor = None if name in names or name in annotated else self.tensor(initializer, name)
@@ -94,7 +101,9 @@ class _Reader:
 
     def tensor(self, proto: TensorProto, name: str) -> Tensor | None:
         if proto.data_type not in NUMPY_TYPES or min(proto.dims, default=0) < 0:
-            raise InvalidModelError(f"The tensor {name!r} has no valid type and shape. Export the model again.")
+            raise InvalidModelError(
+                f"The tensor {name!r} has no valid type and shape. Export the model again."
+            )
         return self.model.bundle.tensor(proto)
 
     def constant(self, tensor: Tensor, name: str) -> Value:
@@ -113,7 +122,9 @@ class _Reader:
             try:
                 inputs = [scope[name] for name in proto.input[:]]
             except KeyError as error:
-                raise self.missing(describe(proto), f"reads {error.args[0]!r}, which nothing defines") from None
+                raise self.missing(
+                    describe(proto), f"reads {error.args[0]!r}, which nothing defines"
+                ) from None
             if self.functions and (function := self.functions.get(call_key(proto))) is not None:
                 outputs = self.inline(function, proto, inputs, graph)
             elif proto.op_type == "Constant" and (value := self.read_constant(proto)) is not None:
@@ -124,7 +135,9 @@ class _Reader:
             for name, value in zip(output_names, outputs):
                 if name:
                     if name in own:
-                        raise InvalidModelError(f"{describe(proto)} defines {name!r}, which is already defined.")
+                        raise InvalidModelError(
+                            f"{describe(proto)} defines {name!r}, which is already defined."
+                        )
                     own[name] = value
         self.model.names.update(own)
 
@@ -137,7 +150,9 @@ class _Reader:
         attributes = proto.attribute[:]
         subgraphs = {}
         if attributes and any(attribute.type == _A.GRAPH for attribute in attributes):
-            subgraphs = {a.name: self.read_subgraph(a.g, graph, scope) for a in attributes if a.type == _A.GRAPH}
+            subgraphs = {
+                a.name: self.read_subgraph(a.g, graph, scope) for a in attributes if a.type == _A.GRAPH
+            }
             attributes = [attribute for attribute in attributes if attribute.type != _A.GRAPH]
         key = (proto.domain, proto.op_type, *[attribute.SerializeToString() for attribute in attributes])
         if (signature := self.signatures.get(key)) is None:
@@ -155,6 +170,7 @@ class _Reader:
 
     def read_subgraph(self, proto: GraphProto, outer: Graph, scope: Scope) -> Graph:
         graph = Graph(proto, outer)
+        graph.is_inlined = self.call_depth > 0
         self.fill(graph, scope)
         return graph
 
@@ -163,9 +179,13 @@ class _Reader:
     ) -> tuple[Operator, list[Value | None]]:
         """The operator, and the operands that the model's opset spells as attributes."""
         if default_domain(proto.domain) not in self.model.opsets:
-            raise InvalidModelError(f"{describe(proto)} is of the domain {proto.domain!r}, which is not imported.")
+            raise InvalidModelError(
+                f"{describe(proto)} is of the domain {proto.domain!r}, which is not imported."
+            )
         if any(attribute.type == _A.GRAPHS for attribute in attributes):
-            raise InvalidModelError(f"{describe(proto)} has a list of graphs as an attribute, which is not supported.")
+            raise InvalidModelError(
+                f"{describe(proto)} has a list of graphs as an attribute, which is not supported."
+            )
         by_name = {attribute.name: attribute for attribute in attributes}
         key = operator_key(proto)
         plain = self.model.operator(key, {})
@@ -207,13 +227,19 @@ class _Reader:
             self.literals[data] = value
         return value
 
-    def inline(self, function: FunctionProto, call: NodeProto, inputs: list[Any], graph: Graph) -> list[Value]:
+    def inline(
+        self, function: FunctionProto, call: NodeProto, inputs: list[Any], graph: Graph
+    ) -> list[Value]:
         omitted = [None] * (len(function.input) - len(inputs))
         scope = {"": None, **dict(zip(function.input, inputs + omitted))}
         first = len(graph.nodes)
+        self.call_depth += 1
         self.read_nodes(body_at_call(function, call), graph, scope, scope)
+        self.call_depth -= 1
         if unset := [name for name in function.output if scope.get(name) is None]:
-            raise self.missing(f"The output {unset[0]!r} of the function {function.name!r}", "is produced by no node")
+            raise self.missing(
+                f"The output {unset[0]!r} of the function {function.name!r}", "is produced by no node"
+            )
         for info in function.value_info:
             if (value := scope.get(info.name)) is not None and value.declared is None:
                 value.declared = info
@@ -229,5 +255,7 @@ def _literal_tensor(attribute: AttributeProto) -> Tensor:
     if attribute.type in (_A.STRING, _A.STRINGS):
         is_list = attribute.type == _A.STRINGS
         texts = attribute.strings if is_list else [attribute.s]
-        return ProtoTensor(TensorProto(data_type=TensorProto.STRING, dims=[len(texts)] * is_list, string_data=texts))
+        return ProtoTensor(
+            TensorProto(data_type=TensorProto.STRING, dims=[len(texts)] * is_list, string_data=texts)
+        )
     return ArrayTensor(np.array(plain_value(attribute), _LITERAL_TYPES[attribute.type]))

@@ -3,14 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 HEAD_BYTES = 256
-_PACKED_BITS = {"INT4": 4, "UINT4": 4, "FLOAT4E2M1": 4, "INT2": 2, "UINT2": 2, "FLOAT6E2M3": 6, "FLOAT6E3M2": 6}
-NUMPY_TYPES: dict[int, np.dtype] = {t: helper.tensor_dtype_to_np_dtype(t) for t in helper.get_all_tensor_dtypes()}
+MAX_LAZY_DEPTH = 16  # each link of a chain computes all the earlier ones again
+_PACKED_BITS = {
+    "INT4": 4,
+    "UINT4": 4,
+    "FLOAT4E2M1": 4,
+    "INT2": 2,
+    "UINT2": 2,
+    "FLOAT6E2M3": 6,
+    "FLOAT6E3M2": 6,
+}
+NUMPY_TYPES: dict[int, np.dtype] = {
+    t: helper.tensor_dtype_to_np_dtype(t) for t in helper.get_all_tensor_dtypes()
+}
 ONNX_TYPES: dict[np.dtype, int] = {numpy_type: t for t, numpy_type in NUMPY_TYPES.items()}
 BITS: dict[int, int] = {
     t: _PACKED_BITS.get(TensorProto.DataType.Name(t), numpy_type.itemsize * 8)
@@ -107,12 +118,25 @@ class ProtoTensor(Tensor):
 class LazyTensor(Tensor):
     """Computed anew from other tensors each time, so that rewritten weights never pile up in memory."""
 
-    __slots__ = ("_compute",)
+    __slots__ = ("_compute", "depth")
     in_memory = False
 
     def __init__(self, dtype: int, shape: tuple[int, ...], compute: Callable[[], np.ndarray]) -> None:
         super().__init__(dtype, shape)
         self._compute = compute
+        self.depth = 1  # of the chain of lazy tensors that ends here
+
+    @staticmethod
+    def in_place_of(result: Tensor, compute: Callable[[], np.ndarray], sources: Sequence[Tensor]) -> Tensor:
+        """A lazy stand-in for `result` if a source is not in memory, and else `result` itself."""
+        depth = 1 + max((source.depth for source in sources if isinstance(source, LazyTensor)), default=0)
+        if all(source.in_memory for source in sources):
+            return result
+        if depth > MAX_LAZY_DEPTH:
+            return ArrayTensor(result.array())
+        lazy = LazyTensor(result.dtype, result.shape, compute)
+        lazy.depth = depth
+        return lazy
 
     def array(self) -> np.ndarray:
         return self._compute()

@@ -69,7 +69,9 @@ def _attribute_proto(name: str, value: Any, kind: Any) -> AttributeProto:
         attribute = AttributeProto(name=name, type=AttributeProto.TENSOR)
         value.write_into(attribute.t)
         return attribute
-    return onnx.helper.make_attribute(name, float(value) if kind == AttributeProto.FLOAT else value, attr_type=kind)
+    return onnx.helper.make_attribute(
+        name, float(value) if kind == AttributeProto.FLOAT else value, attr_type=kind
+    )
 
 
 class _Writer:
@@ -124,8 +126,9 @@ class _Writer:
         return name
 
     def write_graph(self, graph: Graph, proto: GraphProto) -> None:
-        skip = ("node", "initializer", "sparse_initializer", "input", "value_info")
+        skip = ("node", "initializer", "sparse_initializer", "input", "output", "value_info")
         copy_fields(graph.proto, proto, skip)
+        proto.output.extend(graph.declared_outputs)
         is_main = graph.outer is None
         self.write_sources(graph, proto)
         copies = self.claim_outputs(graph, proto)
@@ -156,7 +159,9 @@ class _Writer:
                 proto.initializer.append(stored)
                 proto.initializer[-1].name = self.names[value]
                 if self.bundle.proto.ir_version < 4:
-                    proto.input.append(onnx.helper.make_tensor_value_info(stored.name, stored.data_type, stored.dims))
+                    proto.input.append(
+                        onnx.helper.make_tensor_value_info(stored.name, stored.data_type, stored.dims)
+                    )
             else:
                 proto.sparse_initializer.append(stored)
                 proto.sparse_initializer[-1].values.name = self.names[value]
@@ -169,9 +174,13 @@ class _Writer:
             for info in proto.output:
                 info.name = self.unique(info.name, "output")
         # A value that two outputs share stays with the one whose name it has.
-        for info, value in sorted(zip(proto.output, graph.outputs), key=lambda pair: pair[0].name != pair[1].name):
+        for info, value in sorted(
+            zip(proto.output, graph.outputs), key=lambda pair: pair[0].name != pair[1].name
+        ):
             is_stored = is_main and value.node is None and value.tensor is not None
-            if value not in self.names and (is_stored or (value.node is not None and value.node.graph is graph)):
+            if value not in self.names and (
+                is_stored or (value.node is not None and value.node.graph is graph)
+            ):
                 self.names[value] = info.name
                 if is_stored:
                     self.constants.append(value)
@@ -186,7 +195,9 @@ class _Writer:
         elif is_main:
             self.store(tensor, name)
         else:
-            proto.node.add(op_type="Constant", output=[name], attribute=[_attribute_proto("value", tensor, None)])
+            proto.node.add(
+                op_type="Constant", output=[name], attribute=[_attribute_proto("value", tensor, None)]
+            )
 
     def write_node(self, node: Node, proto: NodeProto, node_names: set[str]) -> None:
         operator, source = node.operator, node.proto
@@ -199,11 +210,15 @@ class _Writer:
         if name := node.name if source is None else source.name:
             if name in node_names:  # inlining brought it in twice
                 self.counters[name] += 1
-                name = next(n for i in itertools.count(self.counters[name]) if (n := f"{name}_{i}") not in node_names)
+                name = next(
+                    n for i in itertools.count(self.counters[name]) if (n := f"{name}_{i}") not in node_names
+                )
             proto.name = name
             node_names.add(name)
         self.domains.add(split_key(node.op)[0])
-        proto.input[:] = [self.name_of(value) for value in (node.inputs[:1] if operator.lifted else node.inputs)]
+        proto.input[:] = [
+            self.name_of(value) for value in (node.inputs[:1] if operator.lifted else node.inputs)
+        ]
         names = self.names
         for value in node.outputs:
             if value not in names:
@@ -221,7 +236,9 @@ class _Writer:
         if (template := self.templates.get(key)) is None:
             domain, name = split_key(node.op)
             attributes = attribute_protos(node.operator, lifted)
-            template = self.templates[key] = NodeProto(op_type=name, domain=domain or None, attribute=attributes)
+            template = self.templates[key] = NodeProto(
+                op_type=name, domain=domain or None, attribute=attributes
+            )
         return template
 
     def write_info(self, value: Value, proto: GraphProto) -> None:

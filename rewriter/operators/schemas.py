@@ -64,7 +64,9 @@ def plain_value(attribute: onnx.AttributeProto) -> Any:
     """An attribute of numbers or text as a hashable Python value."""
     value = onnx.helper.get_attribute_value(attribute)
     if isinstance(value, list):
-        return tuple(item.decode(errors="surrogateescape") if isinstance(item, bytes) else item for item in value)
+        return tuple(
+            item.decode(errors="surrogateescape") if isinstance(item, bytes) else item for item in value
+        )
     return value.decode(errors="surrogateescape") if isinstance(value, bytes) else value
 
 

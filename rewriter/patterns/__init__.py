@@ -1,0 +1,8 @@
+"""All that a rule's author sees: `@rule`, `need`, the annotations and the builder."""
+
+from .annotations import Constant, Ints, Unshared
+from .builder import op
+from .reshaping import reshape
+from .rule import Phase, Rule, need, rule
+
+__all__ = ["Constant", "Ints", "Phase", "Rule", "Unshared", "need", "op", "reshape", "rule"]

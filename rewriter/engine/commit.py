@@ -1,0 +1,166 @@
+"""The one function through which every rule's replacement passes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..dims import Dim
+from ..graph.facts import Facts
+from ..graph.nodes import RETURN, Declined, Node, Value
+from ..operators import DIMS, split_key
+from ..patterns.site import DRAFT, Site
+from .budget import SMALL_BYTES, Budget
+from .editor import Editor, stored_size
+
+Pairs = list[tuple[Value, Value]]
+
+
+class FaultyReplacement(Declined):
+    """No correct rule returns this."""
+
+
+def commit(
+    root: Node, result: Any, site: Site, editor: Editor, budget: Budget, origin: tuple[Any, ...]
+) -> list[Node]:
+    """Put what a rule returned in the place of `root`'s results, or raise Declined and change nothing.
+
+    Returns the new nodes in topological order. They belong just ahead of `root`.
+    """
+    pairs = _pairs(root, result)
+    for old, new in pairs:
+        _check_pair(root, old, new, site)
+    drafts = _drafts(root, pairs, site)
+    needed = [value for node in drafts for value in node.inputs if value] + [new for _, new in pairs]
+    added = sum(stored_size(value) for value in needed if not value.uses)
+    stored = editor.stored_bytes
+    if added and not budget.allows(added, stored, SMALL_BYTES):
+        if not budget.allows(growth := editor.growth(pairs, drafts), stored, SMALL_BYTES):
+            raise Declined(f"stored tensors would grow by {growth:,} bytes")
+    for old, new in pairs:
+        if new.node is not None and new.node.stamp == DRAFT and new.node.op != DIMS:
+            _inherit(old, new)
+    for node in drafts:
+        node.origin = origin
+        editor.insert(node, site.scope.graph)
+        if "::" in node.op and node.op != DIMS:
+            site.model.opsets.setdefault(split_key(node.op)[0], node.operator.opset)
+    editor.replace(pairs)
+    return drafts
+
+
+def _pairs(root: Node, result: Any) -> Pairs:
+    if isinstance(result, Value):
+        pairs = [(root.outputs[0], result)]
+    elif isinstance(result, Mapping):
+        pairs = list(result.items())
+    elif isinstance(result, list | tuple) and len(result) == len(root.outputs):
+        pairs = [(old, new) for old, new in zip(root.outputs, result) if new is not None]
+    else:
+        raise FaultyReplacement(
+            f"it returned a {type(result).__name__}, not a value for each result of the node"
+        )
+    if not all(isinstance(old, Value) and isinstance(new, Value) for old, new in pairs):
+        raise FaultyReplacement("it returned something that is not a value; op.constant makes one")
+    if not (pairs := [(old, new) for old, new in pairs if old.uses and old is not new]):
+        raise Declined("the replacement changes nothing")
+    return pairs
+
+
+def _check_pair(root: Node, old: Value, new: Value, site: Site) -> None:
+    if old.node is not root and (
+        old.node is None or old.node.graph is not root.graph or site.is_available(old)
+    ):
+        raise Declined("a rule may replace only its node and later nodes of the same graph", old)
+    if old.facts is not new.facts and _contradict(old.facts, new.facts):
+        raise FaultyReplacement(f"it replaces {old.facts} by {new.facts}")
+    if new.node is not None and new.node.stamp == DRAFT:
+        return
+    if any(user.operator is RETURN for user, _ in old.uses):
+        # An output that is also something else is written with an Identity, which old opsets have only for tensors.
+        is_own = new.node is not None and new.node.graph is root.graph
+        is_free = new.tensor is not None or (
+            is_own and all(user.operator is not RETURN for user, _ in new.uses)
+        )
+        needs_copy = old.facts.kind != "tensor" or (root.op == "Identity" and len(old.uses) == 1)
+        if not is_free and needs_copy:
+            raise Declined("an output needs a node of its own")
+
+
+def _contradict(old: Facts, new: Facts) -> bool:
+    if old.dtype and new.dtype and old.dtype != new.dtype:
+        return True
+    if old.kind != new.kind and all(facts.dtype or facts.kind != "tensor" for facts in (old, new)):
+        return True
+    if old.shape is None or new.shape is None or old.shape == new.shape:
+        return False
+    return len(old.shape) != len(new.shape) or any(a < b or a > b for a, b in zip(old.shape, new.shape))
+
+
+def _drafts(root: Node, pairs: Pairs, site: Site) -> list[Node]:
+    """The described nodes that the new values need. All that they read has to be computed ahead of `root`."""
+    ordered: dict[Node, None] = {}
+    pending = [(new, False) for _, new in reversed(pairs)]
+    while pending:
+        value, is_expanded = pending.pop()
+        node = value.node
+        if node is None or node in ordered:
+            continue
+        if is_expanded:
+            ordered[node] = None
+        elif node.stamp == DRAFT:
+            pending.append((value, True))
+            pending += [(operand, False) for operand in reversed(node.inputs) if operand is not None]
+        elif not site.is_available(value):
+            if _depends_on(node, root, site):
+                raise FaultyReplacement(
+                    f"it would make a cycle: {value.name!r} is computed from what it replaces"
+                )
+            raise Declined("the replacement reads a value that is computed later", value)
+    return list(ordered)
+
+
+def _depends_on(node: Node, root: Node, site: Site) -> bool:
+    pending, seen = [node], {node}
+    while pending and root not in seen:
+        for value in pending.pop().inputs:
+            if value is not None and not site.is_available(value) and value.node not in seen:
+                seen.add(value.node)
+                pending.append(value.node)
+    return root in seen
+
+
+def _inherit(old: Value, new: Value) -> None:
+    """A new value takes over the name, and whatever was known only of the old one."""
+    assert old.node is not None and new.node is not None
+    if new.name is None:
+        new.name, new.declared = old.name, old.declared
+        new.node.name = new.node.name or (old.node.name if old.node.proto is None else old.node.proto.name)
+    new.facts = refined(old.facts, new.facts, new.node)
+
+
+def refined(old: Facts, new: Facts, node: Node) -> Facts:
+    """The better parts of two true descriptions of a result of `node`."""
+    if old is new or new.constant is not None:
+        return new
+    if old.constant is not None or (new.kind == "tensor" and not new.dtype):
+        return old
+    shape = old.shape if new.shape is None else new.shape
+    if old.shape is not None and new.shape is not None and old.shape != new.shape:
+        born_here = set(node.symbols or ())
+        shape = tuple(a if _is_better(a, b, born_here) else b for a, b in zip(old.shape, new.shape))
+    contents = (
+        new.contents if old.contents is None or (new.contents and None not in new.contents) else old.contents
+    )
+    bounds = new.bounds or old.bounds
+    if (shape, contents, bounds) == new[1:4]:
+        return new
+    return new._replace(shape=shape, contents=contents, bounds=bounds)
+
+
+def _is_better(old: int | Dim, new: int | Dim, born_here: set[Dim]) -> bool:
+    if isinstance(new, int) or isinstance(old, int):
+        return not isinstance(new, int)
+    if new.is_inner:
+        return not old.is_inner or not born_here.isdisjoint(new.symbols)
+    return not old.is_inner and old.complexity < new.complexity

@@ -1,0 +1,124 @@
+"""The only code that changes a graph. It keeps use lists true, so dead nodes go at once."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+from ..graph.model import Model
+from ..graph.nodes import Graph, Node, Value
+
+MAX_SIMULATED_NODES = 256
+
+
+class Editor:
+    def __init__(self, model: Model, reach: int) -> None:
+        self.reach = reach  # how far downstream of a change a pattern may newly match
+        self.changes = 0
+        stored = {
+            v
+            for graph in graphs(model.graph)
+            for n in (*graph.nodes, graph.exit)
+            if n.graph
+            for v in n.inputs
+        }
+        self.stored_bytes = sum(stored_size(value) for value in stored if value is not None)
+
+    def insert(self, node: Node, graph: Graph) -> None:
+        """Make a new node a user of its operands. The caller places it in the order."""
+        node.graph, node.stamp, node.heat = graph, 0, self.reach
+        for index, value in enumerate(node.inputs):
+            if value is not None:
+                if not value.uses:
+                    self.stored_bytes += stored_size(value)
+                value.uses[node, index] = None
+
+    def replace(self, pairs: Collection[tuple[Value, Value]]) -> None:
+        """Give each old value's users the new one, and remove what is dead then."""
+        self.changes += 1
+        reach = self.reach
+        for old, new in pairs:
+            if old.uses and not new.uses:
+                self.stored_bytes += stored_size(new)
+            for node, index in old.uses:
+                node.inputs[index] = new
+                node.heat = reach
+            new.uses.update(old.uses)
+            old.uses = {}
+        self.remove_dead(
+            [value.node for pair in pairs for value in pair if value.node is not None and not value.uses]
+        )
+
+    def remove_dead(self, candidates: list[Node]) -> None:
+        """Remove those of the nodes whose results nobody reads, and whatever only they needed."""
+        while candidates:
+            node = candidates.pop()
+            if node.graph is None or not node.outputs:
+                continue
+            for value in node.outputs:
+                if value.uses:
+                    node.heat = node.heat or 1  # it may have optional results to shed
+                    break
+            else:
+                self._detach(node, candidates)
+
+    def _detach(self, node: Node, candidates: list[Node]) -> None:
+        node.graph = None
+        for subgraph in node.subgraphs.values():
+            for inner in (subgraph.exit, *subgraph.nodes):
+                if inner.graph is subgraph:
+                    self._detach(inner, candidates)
+        for index, value in enumerate(node.inputs):
+            if value is None:
+                continue
+            uses = value.uses
+            del uses[node, index]
+            if not uses:
+                if value.node is None:
+                    self.stored_bytes -= stored_size(value)
+                else:
+                    candidates.append(value.node)
+            elif len(uses) <= 2 and value.facts.constant is None:  # rules that want it unshared may now apply
+                for user, _ in uses:
+                    user.heat = self.reach
+
+    def keep_results(self, node: Node, kept: list[int]) -> None:
+        """Drop the other results of an If, with what its branches compute for them."""
+        self.changes += 1
+        node.outputs = [node.outputs[index] for index in kept]
+        for branch in node.subgraphs.values():
+            old_exit = branch.exit
+            branch.exit = Node(old_exit.operator, [old_exit.inputs[index] for index in kept])
+            branch.declared_outputs = [branch.declared_outputs[index] for index in kept]
+            self.insert(branch.exit, branch)
+            self._detach(old_exit, candidates := [])
+            self.remove_dead(candidates)
+
+    def growth(self, pairs: Iterable[tuple[Value, Value]], drafts: Iterable[Node]) -> int:
+        """At most how many more bytes would be stored after a replacement."""
+        olds, news = zip(*pairs)
+        needed = {*news, *(value for node in drafts for value in node.inputs if value is not None)}
+        growth = sum(stored_size(value) for value in needed if not value.uses)
+        lost: Counter[Value] = Counter({old: len(old.uses) for old in olds})
+        pending, dead = [old.node for old in olds], set()
+        while pending and len(dead) < MAX_SIMULATED_NODES:
+            node = pending.pop()
+            if node in dead or any(lost[v] < len(v.uses) or v in needed for v in node.outputs):
+                continue
+            dead.add(node)
+            for value in filter(None, node.inputs):
+                lost[value] += 1
+                if lost[value] == len(value.uses) and value not in needed:
+                    growth -= stored_size(value)
+                    pending += [value.node] if value.node else []
+        return growth
+
+
+def stored_size(value: Value) -> int:
+    """The bytes that a value takes in the file if it is used."""
+    return value.tensor.nbytes if value.node is None and value.tensor is not None else 0
+
+
+def graphs(root: Graph) -> list[Graph]:
+    """The graph and all its subgraphs."""
+    return [root, *(subgraph for node in root.walk() for subgraph in node.subgraphs.values())]

@@ -1,0 +1,143 @@
+"""Constant folding of tensors too large for the tracker to evaluate.
+
+A result that would make the model grow is only noted on its value, and the node stays. Later nodes fold on from
+there, and often end in something small. `settle` decides about what is left.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from ..graph.facts import BOOL, FLOAT_TYPES
+from ..graph.model import Model
+from ..graph.nodes import Node, Value
+from ..graph.tensors import BITS, ArrayTensor, LazyTensor, Tensor, byte_count
+from ..operators import VIEWS
+from ..tracker.evaluation import evaluate
+from .budget import NEGLIGIBLE_BYTES, Budget
+from .editor import Editor, stored_size
+
+DEFAULT_FOLD_LIMIT = 1 << 20
+TOTAL_LIMIT_FACTOR = 128  # all results that outgrow their operands may take this many times the limit
+_CANNOT_FAIL = VIEWS | {"Transpose", "Concat", "Split"}
+
+
+class Folder:
+    def __init__(self, model: Model, editor: Editor, budget: Budget, limit: int) -> None:
+        self.model = model
+        self.editor = editor
+        self.budget = budget
+        self.limit = limit
+        self.allowance = limit * TOTAL_LIMIT_FACTOR
+
+    def fold(self, node: Node) -> list[tuple[Value, Value]] | None:
+        """The constants to put in place of the results, if that costs next to no room. All operands are constant."""
+        if node.out.tensor is None:
+            for value, tensor in zip(node.outputs, self._results(node) or ()):
+                value.tensor = tensor
+        if node.out.tensor is None or not (pairs := self._constants(node.outputs)):
+            return None
+        stored = self.editor.stored_bytes
+        growth = self.editor.growth(pairs, ())
+        return pairs if growth <= 0 or growth <= min(NEGLIGIBLE_BYTES, self.budget.room(stored)) else None
+
+    def _constants(self, values: Iterable[Value]) -> list[tuple[Value, Value]]:
+        add = self.model.constants.add
+        return [(value, add(value.tensor, value.name)) for value in values if value.uses and value.tensor]
+
+    def _results(self, node: Node) -> list[Tensor] | None:
+        sources: list[Tensor] = [value.tensor for value in node.inputs if value is not None]
+        if node.op == "Identity":
+            return sources
+        if not sources or _dequantizes(node):
+            return None
+        operand_bytes = sum(source.nbytes for source in sources)
+        sizes = [value.facts.size for value in node.outputs]
+        is_static = all(
+            isinstance(size, int) and value.dtype in BITS for size, value in zip(sizes, node.outputs)
+        )
+        if is_static:
+            result_bytes = sum(byte_count(v.dtype, size) for v, size in zip(node.outputs, sizes))  # type: ignore[arg-type]
+        elif node.op in ("NonZero", "Unique", "Compress"):
+            result_bytes = 8 * (len(sources[0].shape) + 4) * sources[0].size
+        else:
+            return None
+        if result_bytes > operand_bytes or any(value.node for value in node.inputs if value is not None):
+            if result_bytes > max(self.limit, operand_bytes) or self.allowance < 0:
+                return None
+            self.allowance -= min(result_bytes, self.limit)
+        operands, facts = (
+            [value and value.tensor for value in node.inputs],
+            [value.facts for value in node.outputs],
+        )
+
+        def compute() -> list[np.ndarray] | None:
+            return evaluate(node, [tensor and tensor.array() for tensor in operands], facts)
+
+        is_on_disk = result_bytes > NEGLIGIBLE_BYTES * 64 and not all(source.in_memory for source in sources)
+        if not is_on_disk:
+            return (arrays := compute()) and list(map(ArrayTensor, arrays))  # type: ignore[return-value]
+        if is_static and node.op in _CANNOT_FAIL:
+            layouts = [(value.dtype, value.shape) for value in node.outputs]
+        else:
+            layouts = [(tensor.dtype, tensor.shape) for tensor in map(ArrayTensor, compute() or ())]
+        lazy = [LazyTensor(*layout, lambda i=i: compute()[i]) for i, layout in enumerate(layouts)]  # type: ignore[index, arg-type, misc]
+        return [LazyTensor.in_place_of(tensor, tensor.array, sources) for tensor in lazy]
+
+    def settle(self) -> list[list[tuple[Value, Value]]]:
+        """The replacements for groups of noted results that the budget can bear, each group taken as a whole.
+
+        Groups that grow are folded all or not at all. Picking some would leave the rest for a second run.
+        """
+        groups = [(self._constants(frontier), nodes) for frontier, nodes in self._groups()]
+        growths = [_growth(pairs, nodes) for pairs, nodes in groups]
+        room = self.budget.room(self.editor.stored_bytes)
+        ceilings = (min(room, self.limit), min(self.budget.slack, self.limit), 0)
+        ceiling = next((c for c in ceilings if sum(growth for growth in growths if growth <= c) <= room), 0)
+        return [pairs for (pairs, _), growth in zip(groups, growths) if pairs and growth <= max(ceiling, 0)]
+
+    def _groups(self) -> Iterable[tuple[list[Value], set[Node]]]:
+        """Noted nodes that are linked by operands, and those of their results that the rest of the graph reads."""
+        noted = {
+            node: place
+            for place, node in enumerate(self.model.graph.walk())
+            if node.outputs and node.out.tensor
+        }
+        ungrouped, followed = dict(noted), set()
+        while ungrouped:
+            pending = [ungrouped.popitem()[0]]
+            nodes = set(pending)
+            while pending:
+                node = pending.pop()
+                for value in (*node.inputs, *node.outputs):
+                    if (
+                        value
+                        and value not in followed
+                        and (value.node or stored_size(value) > NEGLIGIBLE_BYTES)
+                    ):
+                        followed.add(value)
+                        linked = [n for n in (value.node, *value.users) if n in ungrouped]
+                        for other in linked:
+                            del ungrouped[other]
+                        nodes.update(linked)
+                        pending += linked
+            results = (value for node in sorted(nodes, key=noted.__getitem__) for value in node.outputs)
+            yield [value for value in results if any(user not in nodes for user, _ in value.uses)], nodes
+
+
+def _growth(pairs: list[tuple[Value, Value]], nodes: set[Node]) -> int:
+    added = {new for _, new in pairs}
+    operands = {value for node in nodes for value in node.inputs if value is not None} - added
+    freed = [value for value in operands if all(user in nodes for user, _ in value.uses)]
+    return sum(stored_size(value) for value in added if not value.uses) - sum(map(stored_size, freed))
+
+
+def _dequantizes(node: Node) -> bool:
+    """Some exporters spell DequantizeLinear as Cast and Mul."""
+    source = node.inputs[0]
+    is_narrow = (
+        source.node is None and source.tensor.size > 1 and BITS[source.dtype] <= 8 and source.dtype != BOOL
+    )
+    return node.op in ("Cast", "CastLike") and is_narrow and node.out.dtype in FLOAT_TYPES

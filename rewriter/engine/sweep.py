@@ -1,0 +1,267 @@
+"""Walks the graph in topological order. At each node: derive, fold, merge, then try the rules."""
+
+from __future__ import annotations
+
+import time
+import traceback
+from collections.abc import Callable, Collection
+from typing import Any
+
+from ..dims import TooComplexError
+from ..errors import RewriterError, RuleError
+from ..graph.nodes import Declined, Graph, Node, Value
+from ..operators import COMMUTATIVE, DIMS
+from ..patterns.matcher import Miss
+from ..patterns.rule import Rule
+from ..patterns.site import Scope, Site
+from .budget import Budget
+from .commit import FaultyReplacement, commit, refined
+from .dispatch import Dispatch
+from .editor import Editor
+from .folding import Folder
+from .planning import Recipes
+from .report import Report
+
+FOLD, MERGE, INLINE = STEPS = ("fold_constants", "merge_duplicates", "inline_branches")
+MAX_GENERATIONS = 100  # how many rewrites may lie between a node and the original one that it stands for
+
+# Told of each node ahead of the rules, and of each refusal by a rule's function or by `commit`.
+Watcher = Callable[[Node, Rule | None, Declined | None], None]
+
+
+class Sweeper:
+    def __init__(
+        self,
+        site: Site,
+        editor: Editor,
+        folder: Folder,
+        budget: Budget,
+        report: Report,
+        custom: Collection[Rule],
+        skipped_steps: Collection[str],
+        fuel: float,
+        watcher: Watcher | None,
+    ) -> None:
+        self.site, self.editor, self.folder, self.budget, self.report = site, editor, folder, budget, report
+        self.custom = custom
+        self.folds, self.merges, self.inlines = (step not in skipped_steps for step in STEPS)
+        self.fuel = fuel
+        self.watcher = watcher
+        self.recipes = Recipes()
+        self.present = {node.op for node in site.model.graph.walk()} | {DIMS}
+        self._scopes = {site.model.graph: site.scope}
+        self._near = self._everywhere = Dispatch((), self.present)
+
+    def use(self, near_changes: Dispatch, everywhere: Dispatch) -> None:
+        """Choose the rules for nodes that are new or downstream of a change, and those for all other nodes."""
+        self._near, self._everywhere = near_changes, everywhere
+
+    def sweep(self) -> bool:
+        """Whether anything changed."""
+        changes = self.editor.changes
+        self.site.sweep += 1
+        self._sweep_graph(self.site.model.graph)
+        return self.editor.changes > changes
+
+    def settle(self) -> bool:
+        """Fold the constants that were left for the end. Whether there were any."""
+        groups = self.folder.settle() if self.folds else []
+        return any([self._replace(FOLD, pairs[0][0].node, pairs) for pairs in groups])  # type: ignore[arg-type]  # noqa: C419
+
+    def _sweep_graph(self, graph: Graph) -> None:
+        site, sweep = self.site, self.site.sweep
+        if sweep == 1:
+            for value in graph.inputs:
+                site.note_holder(value)
+        pending = graph.nodes[::-1]
+        done = graph.nodes = []
+        while pending:
+            node = pending.pop()
+            if node.graph is None:
+                continue
+            if node.heat or node.subgraphs:
+                new_nodes = self._visit(node)
+            elif node.op in self._everywhere.by_op and not node.is_faulty:
+                new_nodes = self._try_rules(node, self._everywhere)
+            else:
+                new_nodes = None
+            if new_nodes is None:
+                if not node.stamp:
+                    for value in node.outputs:
+                        site.note_holder(value)
+                node.stamp = sweep
+                done.append(node)
+            else:
+                pending.append(node)
+                pending += reversed(new_nodes)
+
+    def _visit(self, node: Node) -> list[Node] | None:
+        """None if the node stays as it is. Otherwise the nodes that have to be visited ahead of what is left of it."""
+        heat, node.heat = node.heat, 0
+        if not node.outputs:
+            return None
+        if node.subgraphs:
+            if (new_nodes := self._visit_subgraphs(node)) is not None or not heat:
+                return new_nodes
+        elif node.op != DIMS:
+            if node.derived_from != (node.operator, len(node.outputs), *[v and v.facts for v in node.inputs]):
+                self._derive_again(node)
+            if node.is_faulty:
+                return None
+        if (self.folds and self._fold(node)) or (node.operator.is_pure and self.merges and self._merge(node)):
+            return []
+        if node.op == DIMS:
+            self.site.scope.integers[node.out.facts[:3]] = node.out
+        elif (new_nodes := self._try_rules(node, self._near)) is not None:
+            return new_nodes
+        if heat > 1:
+            for value in node.outputs:
+                for user, _ in value.uses:
+                    if user.heat < heat:
+                        user.heat = heat - 1
+        return None
+
+    def _derive_again(self, node: Node) -> None:
+        for value, facts in zip(node.outputs, self.site.tracker.derive(node)):
+            if (facts := refined(value.facts, facts, node)) != value.facts:
+                value.facts = facts
+                self.site.note_holder(value)
+                for user, _ in value.uses:
+                    user.heat = self.editor.reach
+
+    def _visit_subgraphs(self, node: Node) -> list[Node] | None:
+        site = self.site
+        branch = site.tracker.taken_branches.get(node)
+        if branch is not None and not branch.opaque and self.inlines and self._spend(INLINE, node):
+            moved = [inner for inner in branch.nodes if inner.graph is not None]
+            for inner in moved:
+                inner.graph = node.graph
+            self.editor.replace(list(zip(node.outputs, branch.outputs)))
+            return moved
+        if node.op == "If" and len(used := [i for i, v in enumerate(node.outputs) if v.uses]) < len(
+            node.outputs
+        ):
+            self.editor.keep_results(node, used)
+        outer = site.scope
+        for subgraph in node.subgraphs.values():
+            site.scope = self._scopes.get(subgraph) or self._scopes.setdefault(
+                subgraph, Scope(subgraph, outer)
+            )
+            site.open_graphs.add(subgraph)
+            with site.tracker.inside(subgraph, may_not_run=True):
+                self._sweep_graph(subgraph)
+            site.open_graphs.remove(subgraph)
+            if subgraph.exit.heat:  # rules on control flow look at what the subgraphs return
+                subgraph.exit.heat, node.heat = 0, 1
+        site.scope = outer
+        return None
+
+    def _fold(self, node: Node) -> bool:
+        constants = self.site.model.constants
+        pairs = [(v, constants.add(v.facts.constant)) for v in node.outputs if v.facts.constant and v.uses]
+        if not pairs and node.operator.is_pure and node.op != DIMS:
+            for value in node.inputs:
+                if value is not None and value.tensor is None:
+                    return False
+            pairs = self.folder.fold(node) or []
+        return bool(pairs) and self._replace(FOLD, node, pairs)
+
+    def _merge(self, node: Node) -> bool:
+        key = _identity(node)
+        scope: Scope | None = self.site.scope
+        while scope is not None:
+            twin = scope.nodes.get(key)
+            if twin is not None and twin is not node and twin.graph is not None and _identity(twin) == key:
+                if not self.site.is_available(twin.out):
+                    twin.heat = twin.heat or 1  # it comes later, and will find this node
+                elif all(new.name != "" or not old.uses for old, new in zip(node.outputs, twin.outputs)):
+                    if all(value.facts.kind == "tensor" for value in node.outputs) or not _feeds_exit(node):
+                        return self._replace(MERGE, node, list(zip(node.outputs, twin.outputs)))
+            scope = scope.outer
+        self.site.scope.nodes[key] = node
+        return False
+
+    def _replace(self, step: str, node: Node, pairs: list[tuple[Value, Value]]) -> bool:
+        if not self._spend(step, node):
+            return False
+        for old, new in pairs:
+            if new.name is None and new.node is None:
+                new.name = old.name
+        self.editor.replace(pairs)
+        return True
+
+    def _spend(self, name: str, node: Node) -> bool:
+        """Count a rewrite, unless the caller's limit on their number is reached."""
+        report = self.report
+        if report.rewrites >= self.fuel:
+            report.stop_reason = "the limit on rewrites was reached"
+            return False
+        report.rewrites += 1
+        report.hits[name] += 1
+        if report.rewrites == self.fuel:
+            report.last_rewrite = (name, str(node))
+        return True
+
+    def _try_rules(self, node: Node, dispatch: Dispatch) -> list[Node] | None:
+        if self.watcher:
+            self.watcher(node, None, None)
+        for rule, variant in dispatch.candidates(node):
+            arguments = variant.match(node)
+            if type(arguments) is Miss or self.report.rewrites >= self.fuel:
+                continue
+            start = time.perf_counter()
+            try:
+                if (result := rule.function(*arguments)) is None:
+                    raise Declined("the rule returned None")
+                return self._commit(rule, node, result)
+            except Declined as refusal:
+                if isinstance(refusal, FaultyReplacement) and rule in self.custom:
+                    raise RuleError(f"The {rule} is faulty at {node}: {refusal}.") from None
+                if self.watcher:
+                    self.watcher(node, rule, refusal)
+            except TooComplexError:
+                pass
+            except RewriterError:
+                raise
+            except Exception as error:
+                raise RuleError(f"The {rule} failed at {node}: {_describe(error, rule)}") from error
+            finally:
+                self.report.seconds[rule.name] += time.perf_counter() - start
+        return None
+
+    def _commit(self, rule: Rule, node: Node, result: Any) -> list[Node]:
+        origin = (*node.origin, rule)
+        if len(origin) > MAX_GENERATIONS:
+            looping = sorted(set(origin[-MAX_GENERATIONS // 2 :]), key=lambda each: each.name)
+            if any(each in self.custom for each in looping):
+                raise RuleError(
+                    f"Rewriting does not end at {node}. In the loop: {', '.join(map(str, looping))}."
+                )
+            self.report.stop_reason = f"{', '.join(each.name for each in looping)} kept rewriting one node"
+            raise Declined("the node has been rewritten too often")
+        new_nodes = commit(node, result, self.site, self.editor, self.budget, origin)
+        self._spend(rule.name, node)
+        if isinstance(result, Value) and result.op == DIMS:
+            self.recipes.note(node, self.site.scope.graph)
+        if any(new.op not in self.present for new in new_nodes):
+            self.present.update(new.op for new in new_nodes)
+            self._near.refresh()
+            self._everywhere.refresh()
+        return new_nodes
+
+
+def _identity(node: Node) -> tuple[Any, ...]:
+    if len(node.inputs) == 2 and node.op in COMMUTATIVE:
+        return node.operator, frozenset(node.inputs)
+    return node.operator, len(node.outputs), *node.inputs
+
+
+def _feeds_exit(node: Node) -> bool:
+    return any(not user.outputs for value in node.outputs for user, _ in value.uses)
+
+
+def _describe(error: Exception, rule: Rule) -> str:
+    """The error, and the last line of the rule's own file that it passed through."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if frame.filename == rule.function.__code__.co_filename] or frames
+    return f"{type(error).__name__}: {error} ({own[-1].filename}:{own[-1].lineno})"

@@ -1,0 +1,244 @@
+"""Matching. Each variant of a pattern is a flat list of steps that fill numbered slots, then checks on them."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..graph.nodes import Node, Value
+from ..graph.tensors import NUMPY_TYPES
+from ..operators import BROADCASTING
+from .annotations import Demand, demands_of
+from .parser import ANY, Call, Literal, Name, PatternError, Tree
+
+CONSTANT = "a constant"  # stands for the producer's operator where an operand has to be one
+
+
+class Miss(NamedTuple):
+    """Why a variant did not match. `progress` counts the steps and checks that passed."""
+
+    progress: int
+    reason: str  # with {} for each of the details
+    details: tuple[Any, ...]
+
+    def __str__(self) -> str:
+        return self.reason.format(
+            *(" or ".join(sorted(d)) if isinstance(d, frozenset) else d for d in self.details)
+        )
+
+
+class _Step(NamedTuple):
+    slot: int  # of the value whose producer is matched
+    ops: frozenset[str] | None
+    result: int | None
+    arity: int
+    has_rest: bool
+    attributes: tuple[str, ...]
+    takes_all_attributes: bool
+    is_open: bool  # the pattern has waived whatever it does not name
+
+
+class _Check(NamedTuple):
+    test: Callable[[list[Any], int, Any], bool]
+    slot: int
+    argument: Any
+    reason: str
+
+
+class Variant:
+    """One way to match a pattern, compiled for one function's parameters."""
+
+    def __init__(self, tree: Call, parameters: Mapping[str, Any]) -> None:
+        self.steps: list[_Step] = []
+        self.checks: list[_Check] = []
+        self.depth = 0
+        self._parameters = parameters
+        self._slot_count = (
+            3  # the root's first result, all its results, and None for names that are not bound
+        )
+        self._slots = {"out": 0, "outs": 1}
+        self._converters: dict[str, Callable[[Value], Any]] = {}
+        self._add_call(tree, 0, 1)
+        self.ops = self.steps[0].ops
+        self.needed_ops = {step.ops for step in self.steps}
+        self.names = self._slots.keys()
+        self.operand_ops = [self._producers(operand) for operand in tree.operands]
+        self._arguments = [(self._slots.get(name, 2), self._converters.get(name)) for name in parameters]
+
+    def match(self, node: Node) -> list[Any] | Miss:
+        """The arguments for the rule's function."""
+        slots: list[Any] = [node.outputs[0], node.outputs, None]
+        for progress, (slot, ops, result, arity, has_rest, names, takes_all, is_open) in enumerate(
+            self.steps
+        ):
+            value = slots[slot]
+            node = value and value.node
+            if node is None or (ops is not None and node.op not in ops):
+                source = (
+                    "nothing" if value is None else node or (CONSTANT if value.is_constant else "an input")
+                )
+                return Miss(progress, "expected {}, found {}", (ops or "an operator", source))
+            inputs, outputs, operator = node.inputs, node.outputs, node.operator
+            if len(outputs) > 1 or result:
+                if slot and outputs[result or 0 :][:1] != [value]:
+                    return Miss(progress, "the pattern asks for another result of {}", (node,))
+                if result is None and not is_open and any(other.name != "" for other in outputs[1:]):
+                    return Miss(
+                        progress, "{} has further results; take `outs`, or pick one with [0]", (node,)
+                    )
+            if len(inputs) > arity and not has_rest:
+                return Miss(progress, "{} has {} operands, and the pattern {}", (node, len(inputs), arity))
+            if operator.unusual and not (is_open or takes_all) and not operator.unusual.issubset(names):
+                unnamed = min(operator.unusual.difference(names))
+                return Miss(progress, "{} sets {!r}, which the pattern does not name", (node, unnamed))
+            slots += inputs if len(inputs) == arity else (inputs[:arity] + [None] * arity)[:arity]
+            if has_rest:
+                slots.append(inputs[arity:])
+            if names:
+                slots += map(operator.attrs.get, names)
+            if takes_all:
+                slots.append(operator.attrs)
+        for progress, (test, slot, argument, reason) in enumerate(self.checks, len(self.steps)):
+            if not test(slots, slot, argument):
+                return Miss(progress, reason, (slots[slot],))
+        return [
+            slots[slot] if convert is None else slots[slot] and convert(slots[slot])
+            for slot, convert in self._arguments
+        ]
+
+    def _add_call(self, call: Call, slot: int, depth: int) -> None:
+        self.depth = max(self.depth, depth)
+        result = 0 if slot == 0 and "outs" in self._parameters else call.result
+        names = tuple(name for name, _ in call.attributes)
+        self.steps.append(
+            _Step(
+                slot,
+                None if ANY in call.ops else call.ops,
+                result,
+                len(call.operands),
+                call.rest is not None,
+                names,
+                call.all_attributes is not None,
+                call.rest == "_",
+            )
+        )
+        if call.name:
+            self._bind_operand(call.name, slot, 0)
+        extras: list[Tree] = [Name(call.rest)] if call.rest else []
+        extras += [tree for _, tree in call.attributes]
+        extras += [Name(call.all_attributes)] if call.all_attributes else []
+        first = self._slot_count
+        self._slot_count += len(call.operands) + len(extras)
+        for place, extra in enumerate(extras, first + len(call.operands)):
+            if isinstance(extra, Name):
+                self._bind(extra.name, place)
+            elif isinstance(extra, Literal):
+                self.checks.append(
+                    _Check(_is_attribute, place, extra.value, f"an attribute is {{}}, not {_quoted(extra)}")
+                )
+        for place, operand in enumerate(call.operands, first):
+            if isinstance(operand, Call):
+                self._add_call(operand, place, depth + 1)
+            elif isinstance(operand, Name):
+                self._bind_operand(operand.name, place, slot)
+            else:
+                self.checks.append(
+                    _Check(_is_literal, place, (operand.value, slot), f"{{}} is not {_quoted(operand)}")
+                )
+
+    def _bind(self, name: str, slot: int) -> bool:
+        """Whether the name is new."""
+        if name == "_":
+            return False
+        if (earlier := self._slots.setdefault(name, slot)) != slot:
+            self.checks.append(
+                _Check(_is_same, slot, earlier, f"`{name}` is used twice, but {{}} is something else")
+            )
+        return earlier == slot
+
+    def _bind_operand(self, name: str, slot: int, user_slot: int) -> None:
+        if self._bind(name, slot):
+            for demand in demands_of(self._parameters.get(name, inspect.Parameter.empty)):
+                self.checks.append(
+                    _Check(_DEMANDS[demand], slot, user_slot, f"`{name}` ({{}}) {demand.value}")
+                )
+                if demand in _CONVERTERS:
+                    self._converters[name] = _CONVERTERS[demand]
+
+    def _producers(self, operand: Tree) -> frozenset[str] | None:
+        """What must have produced an operand of the root, for the engine's dispatch. None is anything."""
+        if isinstance(operand, Call):
+            return None if ANY in operand.ops else operand.ops
+        if isinstance(operand, Literal):
+            return None if operand.value is None else frozenset({CONSTANT})
+        demands = set(demands_of(self._parameters.get(operand.name)))
+        is_constant = Demand.PRESENT in demands and demands & {Demand.CONSTANT, Demand.NUMBER, Demand.INTS}
+        return frozenset({CONSTANT}) if is_constant else None
+
+
+def compile_variants(trees: list[Call], parameters: Mapping[str, Any]) -> list[Variant]:
+    variants = [Variant(tree, parameters) for tree in trees]
+    for name, annotation in parameters.items():
+        count = sum(name in variant.names for variant in variants)
+        if count == 0:
+            raise PatternError(f"it does not bind the parameter {name!r}")
+        if count < len(variants) and Demand.PRESENT in demands_of(annotation):
+            raise PatternError(f"not every alternative binds {name!r}, so its annotation needs `| None`")
+    return variants
+
+
+def _quoted(literal: Literal) -> str:
+    return repr(literal.value).replace("{", "{{").replace("}", "}}")
+
+
+def is_number(value: Value, user: Node) -> bool:
+    """Whether a value is a constant of one element that does not raise its user's rank by broadcasting."""
+    if value.scalar is None:
+        return False
+    if not value.shape or user.op not in BROADCASTING:
+        return True
+    return any((other.facts.rank or 0) >= value.rank for other in user.inputs if other is not value)
+
+
+def _is_number(slots: list[Any], slot: int, user_slot: int) -> bool:
+    return slots[slot] is None or is_number(slots[slot], slots[user_slot].node)
+
+
+def _is_literal(slots: list[Any], slot: int, argument: tuple[Any, int]) -> bool:
+    value, (literal, user_slot) = slots[slot], argument
+    if literal is None or value is None:
+        return literal is value
+    if isinstance(literal, tuple):
+        return value.facts.constant is not None and tuple(value.array.ravel().tolist()) == literal
+    if not is_number(value, slots[user_slot].node):
+        return False
+    # 0.1 in a pattern is the nearest number of the operand's type, and no other.
+    return value.scalar == literal or (
+        value.is_float
+        and literal % 1 != 0
+        and value.scalar == float(np.array(literal, NUMPY_TYPES[value.dtype]))
+    )
+
+
+def _is_attribute(slots: list[Any], slot: int, literal: Any) -> bool:
+    return bool(slots[slot] == (float(np.float32(literal)) if isinstance(literal, float) else literal))
+
+
+def _is_same(slots: list[Any], slot: int, earlier: int) -> bool:
+    return bool(slots[slot] == slots[earlier])
+
+
+_DEMANDS: dict[Demand, Callable[[list[Any], int, Any], bool]] = {
+    Demand.PRESENT: lambda slots, slot, _: slots[slot] is not None,
+    Demand.CONSTANT: lambda slots, slot, _: slots[slot] is None or slots[slot].tensor is not None,
+    Demand.UNSHARED: lambda slots, slot, _: slots[slot] is None or not slots[slot].is_shared,
+    Demand.INTS: lambda slots, slot, _: slots[slot] is None or slots[slot].facts.ints is not None,
+    Demand.NUMBER: _is_number,
+}
+_CONVERTERS: dict[Demand, Callable[[Value], Any]] = {
+    Demand.NUMBER: lambda value: value.scalar,
+    Demand.INTS: lambda value: value.facts.ints,
+}

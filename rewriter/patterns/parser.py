@@ -1,0 +1,194 @@
+"""Reads a pattern, which is a Python expression, into plain trees: one for each way in which it can match."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import functools
+import itertools
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from onnx import defs
+
+from ..errors import suggest
+from ..operators import (
+    BROADCASTING,
+    COMMUTATIVE,
+    LIFTED_ATTRIBUTES,
+    REDUCTIONS,
+    UNARY_ELEMENTWISE,
+    VIEWS,
+    split_key,
+)
+
+MAX_VARIANTS = 1024
+ANY = "Any"
+FAMILIES = {
+    "View": VIEWS,
+    "Reduce": REDUCTIONS,
+    "Unary": UNARY_ELEMENTWISE,
+    "Broadcasting": BROADCASTING,
+    "Elementwise": UNARY_ELEMENTWISE | BROADCASTING,
+    ANY: frozenset({ANY}),
+}
+_INFIX: dict[type, str] = {
+    ast.Add: "Add",
+    ast.Sub: "Sub",
+    ast.Mult: "Mul",
+    ast.Div: "Div",
+    ast.MatMult: "MatMul",
+}
+
+
+class PatternError(Exception):
+    """What is wrong with a pattern."""
+
+
+@dataclass(frozen=True)
+class Name:
+    name: str
+
+
+@dataclass(frozen=True)
+class Literal:
+    value: Any
+
+
+@dataclass(frozen=True)
+class Call:
+    ops: frozenset[str]
+    operands: tuple[Tree, ...]
+    rest: str | None = None  # binds the remaining operands
+    attributes: tuple[tuple[str, Name | Literal], ...] = ()
+    all_attributes: str | None = None
+    result: int | None = None  # which of several results
+    name: str | None = None
+
+
+Tree: TypeAlias = Name | Literal | Call
+
+
+def parse(pattern: str) -> list[Call]:
+    """Alternatives are spread out, and the operands of a commutative operator come in both orders."""
+    try:
+        variants = _trees(ast.parse(f"({pattern}\n)", mode="eval").body)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise PatternError(f"it is not a Python expression ({getattr(error, 'msg', error)})") from None
+    calls = [tree for tree in variants if isinstance(tree, Call)]
+    if len(calls) < len(variants):
+        raise PatternError("it must start with an operator")
+    return calls
+
+
+def _trees(source: ast.expr) -> list[Tree]:
+    match source:
+        case ast.Name(id=name):
+            return [Name(name)]
+        case ast.NamedExpr(target=ast.Name(id=name), value=value):
+            return [dataclasses.replace(call, name=name) for call in _calls(value)]
+        case ast.Subscript(value=value, slice=ast.Constant(value=int(index))):
+            return [dataclasses.replace(call, result=index) for call in _calls(value)]
+        case ast.BinOp(op=ast.BitOr(), left=left, right=right):
+            return _trees(left) + _trees(right)
+        case ast.BinOp(op=operator, left=left, right=right) if type(operator) in _INFIX:
+            return _call(ast.Name(_INFIX[type(operator)]), [left, right], [])
+        case ast.UnaryOp(op=ast.USub(), operand=operand) if not isinstance(operand, ast.Constant):
+            return _call(ast.Name("Neg"), [operand], [])
+        case ast.Call(func=function, args=args, keywords=keywords):
+            return _call(function, args, keywords)
+    literal = _literal(source)
+    numbers = literal.value if isinstance(literal.value, tuple) else [literal.value or 0]
+    if isinstance(literal.value, str) or not all(isinstance(number, int | float) for number in numbers):
+        raise PatternError(f"{ast.unparse(source)} cannot be an operand")
+    return [literal]
+
+
+def _calls(source: ast.expr) -> list[Call]:
+    trees = _trees(source)
+    if not all(isinstance(tree, Call) for tree in trees):
+        raise PatternError(f"{ast.unparse(source)} is not the result of an operator")
+    return trees  # type: ignore[return-value]
+
+
+def _literal(source: ast.expr) -> Literal:
+    try:
+        value = ast.literal_eval(source)
+        value = tuple(value) if isinstance(value, list) else value
+        hash(value)
+    except (ValueError, TypeError):
+        raise PatternError(f"{ast.unparse(source)} has no meaning in a pattern") from None
+    return Literal(value)
+
+
+def _call(function: ast.expr, args: list[ast.expr], keywords: list[ast.keyword]) -> list[Tree]:
+    ops, rest = _operators(function), None
+    if args and isinstance(last := args[-1], ast.Starred):
+        args, rest = args[:-1], _plain_name(last.value)
+    attributes = tuple(
+        (k.arg, Name(k.value.id) if isinstance(k.value, ast.Name) else _literal(k.value))
+        for k in keywords
+        if k.arg
+    )
+    all_attributes = next((_plain_name(k.value) for k in keywords if k.arg is None), None)
+    _check_signature(ops, len(args), rest is not None, [name for name, _ in attributes])
+    trees: list[Tree] = []
+    for operands in itertools.product(*map(_trees, args)):
+        trees.append(call := Call(ops, operands, rest, attributes, all_attributes))
+        if len(operands) == 2 and rest is None and operands[0] != operands[1] and ops & COMMUTATIVE:
+            trees.append(dataclasses.replace(call, ops=ops & COMMUTATIVE, operands=operands[::-1]))
+        if len(trees) > MAX_VARIANTS:
+            raise PatternError(
+                f"it can match in more than {MAX_VARIANTS} ways; check part of it in the function"
+            )
+    return trees
+
+
+def _plain_name(source: ast.expr) -> str:
+    if not isinstance(source, ast.Name):
+        raise PatternError(f"* and ** take a name, not {ast.unparse(source)}")
+    return source.id
+
+
+def _operators(source: ast.expr) -> frozenset[str]:
+    match source:
+        case ast.BinOp(op=ast.BitOr(), left=left, right=right):
+            return _operators(left) | _operators(right)
+        case ast.Name(id=name) if name in FAMILIES:
+            return FAMILIES[name]
+        case ast.Name(id=name):
+            key = name
+        case ast.Attribute(value=domain, attr=name):
+            key = f"{domain.value if isinstance(domain, ast.Constant) else ast.unparse(domain)!s}::{name}"
+        case _:
+            raise PatternError(f"{ast.unparse(source)} is not an operator")
+    domain_name = split_key(key)[0]
+    known = {split_key(other)[1] for other in _versions() if split_key(other)[0] == domain_name}
+    if known and name not in known:
+        raise PatternError(f"there is no operator {name!r}. {suggest(name, known).partition(' Known:')[0]}")
+    return frozenset({key})
+
+
+def _check_signature(ops: frozenset[str], count: int, has_rest: bool, attributes: list[str]) -> None:
+    """At least one of the operators has to fit, in some opset. Other domains' operators are taken on trust."""
+    if not ops <= _versions().keys():
+        return
+    schemas = [schema for key in ops for schema in _versions()[key]]
+    label = " | ".join(sorted(ops)[:3])
+    if not any(count <= schema.max_input and (has_rest or count >= schema.min_input) for schema in schemas):
+        raise PatternError(f"{label} does not take {count} operand{'s' * (count != 1)}")
+    lifted = {name for key in ops for name in LIFTED_ATTRIBUTES.get(key, (0, ()))[1]}
+    known = {name for schema in schemas for name in schema.attributes} - lifted if attributes else set()
+    for name in attributes:
+        if name in lifted:
+            raise PatternError(f"{name!r} is an operand of {label} here, at every opset")
+        if name not in known:
+            raise PatternError(f"{label} has no attribute {name!r}. {suggest(name, known)}")
+
+
+@functools.cache
+def _versions() -> dict[str, list[defs.OpSchema]]:
+    versions: dict[str, list[defs.OpSchema]] = {}
+    for schema in defs.get_all_schemas_with_history():
+        versions.setdefault(f"{schema.domain}::{schema.name}".removeprefix("::"), []).append(schema)
+    return versions
