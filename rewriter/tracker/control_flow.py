@@ -80,7 +80,7 @@ def _if(tracker: Tracker, node: Node, condition: Facts) -> list[Facts]:
             return _joined_branches(branches, results)
     branch = tracker.taken_branches[node] = branches[taken]
     branch.knowledge = known()
-    with tracker.inside(branch), tracker.repeating(levels=int(range_of(condition) not in (_TRUE, _FALSE))):
+    with tracker.inside(branch):
         tracker.track_nodes(branch)
     return [value.facts for value in branch.outputs]
 
@@ -119,9 +119,15 @@ def _fails_later(tracker: Tracker, node: Node, branch: Graph, results: list[Fact
         for later in itertools.islice(nodes, start, start + LOOK_AHEAD):
             if later.graph is not None:
                 tracker.track_node(later)  # the pass that is under way derives these facts again
-                if later.is_faulty:
+                if _fails(tracker, later):
                     return True
     return False
+
+
+def _fails(tracker: Tracker, node: Node) -> bool:
+    branch = tracker.taken_branches.get(node)
+    inner = [] if branch is None else branch.nodes
+    return node.is_faulty or any(part.graph is not None and _fails(tracker, part) for part in inner)
 
 
 def _fixed_point(

@@ -74,9 +74,10 @@ def with_contents(dtype: int, shape: Shape | None, items: Sequence[Size | None])
 
 def _fits(size: Size, dtype: int) -> bool:
     low, high = known().bounds(size)
-    if INTEGER_RANGES[dtype][0] <= low and high <= INTEGER_RANGES[dtype][1]:
+    least, most = INTEGER_RANGES[dtype]
+    if least <= low and high <= most:
         return True
-    if isinstance(size, int) or dtype not in _SUSPECT_FACTOR:
+    if isinstance(size, int) or dtype not in _SUSPECT_FACTOR or low > most or high < least:
         return False
     return max(abs(size.constant), *(abs(factor) for _, factor in size.terms)) < _SUSPECT_FACTOR[dtype]
 

@@ -21,6 +21,13 @@ def infer_unknown(node: Node) -> list[Facts]:
     return [stored_facts(value) for value in node.outputs]
 
 
+def needs_stored_types(node: Node, operands: Sequence[Facts | None]) -> bool:
+    """Whether the operator and its operands may leave the results' types open."""
+    if node.operator.schema is None or node.op == "Constant":
+        return True
+    return any(x is not None and not x.dtype and x.kind == "tensor" for x in operands)
+
+
 def stored_facts(value: Value) -> Facts:
     if value.declared is None:
         return UNKNOWN
@@ -43,7 +50,7 @@ def standalone_proto(node: Node, present: Sequence[bool]) -> NodeProto:
 def infer_with_onnx(node: Node, *operands: Facts | None) -> list[Facts]:
     """onnx's own inference. It carries a symbolic dim through, but does no arithmetic on it."""
     schema = node.operator.schema
-    if schema is None or node.op == "Constant":
+    if schema is None or needs_stored_types(node, operands):
         return infer_unknown(node)
     proto = standalone_proto(node, [facts is not None for facts in operands])
     names: dict[Size, str] = {}

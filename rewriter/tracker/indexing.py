@@ -12,7 +12,7 @@ from ..graph.facts import FLOAT, INTEGER_RANGES, Facts, Shape
 from ..graph.nodes import Node
 from .elementwise import as_array, broadcast_shapes, is_followed, with_contents
 from .registry import CannotRun, fresh, infers, positive_axes, positive_axis
-from .views import entries
+from .views import entries, sizes_in
 
 # Exporters say "to the end" with one of these, and onnxruntime reads them so, even with a negative step.
 END_MARKERS = (2**31 - 1, 2**63 - 1)
@@ -23,16 +23,6 @@ def _moved(x: Facts, shape: Shape | None, move: Callable[[np.ndarray], np.ndarra
     if x.contents is None or not is_followed(x.dtype, shape):
         return Facts(x.dtype, shape)
     return with_contents(x.dtype, shape, np.asarray(move(as_array(x)), object).ravel().tolist())
-
-
-def _sizes(vector: Facts) -> list[Size] | None:
-    """The entries of a vector that the operator needs to be non-negative."""
-    if (items := entries(vector)) is None:
-        return None
-    for item in items:
-        if item is not None:
-            known().learn_at_most(0, item)
-    return [fresh() if item is None else item for item in items]
 
 
 @infers("Transpose")
@@ -85,7 +75,7 @@ def split(node: Node, x: Facts, lengths: Facts | None = None) -> list[Facts]:
     axis = positive_axis(node.attrs["axis"], len(x.shape))
     total = x.shape[axis]
     if lengths is not None and lengths.size != 0:
-        sizes = _sizes(lengths) or [fresh() for _ in range(count)]
+        sizes = sizes_in(lengths) or [fresh() for _ in range(count)]
         if len(sizes) != count:
             raise CannotRun(f"it has {len(sizes)} sizes for {count} results")
     else:
@@ -184,14 +174,14 @@ def gather(node: Node, x: Facts, indices: Facts) -> Facts:
 
 @infers("Expand")
 def expand(node: Node, x: Facts, target: Facts) -> Facts:
-    sizes = _sizes(target)
+    sizes = sizes_in(target)
     shape = None if sizes is None else broadcast_shapes(x.shape, tuple(sizes))
     return _moved(x, shape, lambda array: np.broadcast_to(array, shape))  # type: ignore[arg-type]
 
 
 @infers("Tile")
 def tile(node: Node, x: Facts, repeats: Facts) -> Facts:
-    counts = _sizes(repeats)
+    counts = sizes_in(repeats)
     if x.shape is None or counts is None:
         rank = x.rank if counts is None else len(counts)
         return Facts(x.dtype, None if rank is None else tuple(fresh() for _ in range(rank)))
@@ -227,7 +217,7 @@ def pad(node: Node, x: Facts, pads: Facts, fill: Facts | None = None, axes: Fact
 def constant_of_shape(node: Node, target: Facts) -> Facts:
     fill = node.attrs.get("value")
     dtype = FLOAT if fill is None else fill.dtype
-    sizes = _sizes(target)
+    sizes = sizes_in(target)
     shape = None if sizes is None else tuple(sizes)
     if fill is None or dtype not in INTEGER_RANGES or not is_followed(dtype, shape):
         return Facts(dtype, shape)

@@ -6,16 +6,18 @@ import contextlib
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import cast
 
+import numpy as np
+
 from ..dims import ContradictionError, Dim, Knowledge, Size, TooComplexError, known
 from ..errors import InvalidModelError
 from ..graph.facts import UNKNOWN, Facts, is_small
 from ..graph.model import Model
 from ..graph.nodes import Graph, Node
-from ..graph.tensors import ArrayTensor
+from ..graph.tensors import NUMPY_TYPES, ArrayTensor
 from .bounds import with_bounds
 from .control_flow import infer_subgraphs, track_blindly
 from .evaluation import evaluate
-from .fallback import infer_unknown, infer_with_onnx
+from .fallback import infer_unknown, infer_with_onnx, needs_stored_types
 from .interface import input_facts
 from .registry import ACTIVE_TRACKER, INFERENCES, CannotRun, Inference
 
@@ -91,7 +93,7 @@ class Tracker:
         if (results := self._memo.get(key)) is not None:
             return results
         self._born = []
-        is_generic = node.operator.schema is not None and not node.subgraphs and node.op != "Constant"
+        is_generic = not node.subgraphs and not needs_stored_types(node, operands)
         try:
             results = self._infer(node, [facts and resolved(facts) for facts in operands])
         except (TooComplexError, CannotRun, ContradictionError) as error:
@@ -140,11 +142,16 @@ class Tracker:
         self, node: Node, operands: list[Facts | None], results: list[Facts]
     ) -> list[Facts] | None:
         """The results as constants, if they and the operands are small constants."""
-        if not node.operator.is_pure or any(facts and facts.constant is None for facts in operands):
+        needed = operands[:1] if node.op == "CastLike" else operands
+        if not node.operator.is_pure or any(facts and facts.constant is None for facts in needed):
             return None
         if not all(isinstance(size := facts.size, int) and is_small(facts.dtype, size) for facts in results):
             return None
-        arrays = [facts.constant.array() if facts and facts.constant else None for facts in operands]
+        arrays = [facts.constant.array() if facts and facts.constant else None for facts in needed]
+        if needed is not operands:  # of the other operand only the type counts
+            if results[0].dtype not in NUMPY_TYPES:
+                return None
+            arrays.append(np.empty(0, NUMPY_TYPES[results[0].dtype]))
         outputs = evaluate(node, arrays, results)
         return None if outputs is None else [self.model.constants.add(ArrayTensor(x)).facts for x in outputs]
 

@@ -28,6 +28,16 @@ def entries(vector: Facts) -> Sequence[Size | None] | None:
     return [None] * count if isinstance(count, int) and count <= MAX_RANK else None
 
 
+def sizes_in(vector: Facts) -> list[Size] | None:
+    """The entries of a vector that the operator needs to be non-negative."""
+    if (items := entries(vector)) is None:
+        return None
+    for item in items:
+        if item is not None:
+            known().learn_at_most(0, item)
+    return [fresh() if item is None else item for item in items]
+
+
 @infers("Identity")
 def identity(node: Node, x: Facts) -> Facts:
     return x
