@@ -1,0 +1,44 @@
+"""Sizes for the dynamic dims that agree with what is known about them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping
+
+from ..dims import ContradictionError, Dim, Knowledge, TooComplexError, symbol
+
+MAX_STEPS = 600  # away from the size that was wished for
+
+
+def nearest_sizes(knowledge: Knowledge, wishes: Mapping[str, int]) -> dict[str, int] | None:
+    """For each dim, the size nearest to the wish that the knowledge allows. None if one has no such size."""
+    dims = {name: symbol(name) for name in wishes}
+    with knowledge.active():
+        free_first = sorted(dims, key=lambda name: knowledge.resolve(dims[name]) is not dims[name])
+    sizes = {}
+    for name in free_first:
+        if (found := _pin_near(knowledge, dims[name], wishes[name])) is None:
+            return None
+        knowledge, sizes[name] = found
+    return {name: sizes[name] for name in wishes}
+
+
+def _pin_near(knowledge: Knowledge, dim: Dim, wish: int) -> tuple[Knowledge, int] | None:
+    with knowledge.active():
+        low, high = knowledge.bounds(knowledge.resolve(dim))
+    start = int(min(max(wish, low), high))
+    for size in itertools.chain(range(start, start + MAX_STEPS), range(start - 1, -1, -1)[:MAX_STEPS]):
+        if (pinned := with_equal(knowledge, dim, size)) is not None:
+            return pinned, size
+    return None
+
+
+def with_equal(knowledge: Knowledge, a: Dim | int, b: Dim | int) -> Knowledge | None:
+    """A copy of the knowledge in which `a == b`, or None if that cannot be."""
+    trial = Knowledge(knowledge)
+    with trial.active():
+        try:
+            trial.learn_equal(a, b)
+        except (ContradictionError, TooComplexError):
+            return None
+    return trial
