@@ -1,6 +1,8 @@
 """Check a range of seeds, and report what was found."""
 
 import contextlib
+import ctypes
+import multiprocessing
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -33,9 +35,10 @@ class Findings:
             self.seeds[fault.kind].append(seed)
 
 
-def check_together(seeds: range) -> Findings:
+def check_together(seeds: range, reached: ctypes.c_int) -> Findings:
     findings = Findings()
-    for seed in seeds:
+    for index, seed in enumerate(seeds):
+        reached.value = index
         restart_clock()
         case = generate(seed)
         if runs := reference_runs(case):
@@ -44,21 +47,19 @@ def check_together(seeds: range) -> Findings:
 
 
 def check_batch(seeds: range) -> Findings:
+    reached = multiprocessing.RawValue(ctypes.c_int)
     with contextlib.suppress(Died):
-        return apart(check_together, seeds)
-    findings = Findings()
-    if len(seeds) > 1:
-        findings.add(check_batch(seeds[: len(seeds) // 2]))
-        findings.add(check_batch(seeds[len(seeds) // 2 :]))
-    else:
-        runs, fault = examine_apart(generate(seeds[0]))
-        if runs:
-            findings.note(seeds[0], fault)
+        return apart(check_together, seeds, reached)
+    deadly = reached.value
+    findings = check_batch(seeds[:deadly])
+    runs, fault = examine_apart(generate(seeds[deadly]))
+    if runs:
+        findings.note(seeds[deadly], fault)
+    findings.add(check_batch(seeds[deadly + 1 :]))
     return findings
 
 
 def check_seeds(seeds: range) -> Findings:
-    rules_that_fire(generate(0))  # loads the rules once, for all the processes that are forked
     findings = Findings()
     for start in range(0, len(seeds), BATCH):
         findings.add(check_batch(seeds[start : start + BATCH]))

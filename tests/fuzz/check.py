@@ -1,6 +1,7 @@
 """Hold the optimizer to its promise on one generated case."""
 
 import contextlib
+import re
 import traceback
 from collections import Counter
 from collections.abc import Iterator
@@ -47,7 +48,9 @@ def blame_exceptions_on(stage: str) -> Iterator[None]:
         yield
     except Exception as error:
         frame = traceback.extract_tb(error.__traceback__)[-1]
-        kind = f"{stage} raises {type(error).__name__} in {Path(frame.filename).name}, {frame.name}"
+        kernel = re.search(r"while running (\w+) node", str(error))
+        place = kernel[1] if kernel else f"{Path(frame.filename).name}, {frame.name}"
+        kind = f"{stage} raises {type(error).__name__} in {place}"
         raise Fault(kind, str(error).strip()) from error
 
 

@@ -6,7 +6,7 @@ import signal
 import traceback
 from collections.abc import Callable
 
-TIME_LIMIT = 20  # seconds for one graph
+TIME_LIMIT = 10  # seconds for one graph
 
 
 class Died(Exception):

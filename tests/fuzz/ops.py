@@ -144,7 +144,8 @@ def sliced(x: Value, axis: int, start: Dim, end: Dim, step: int = 1) -> Value:
     length = combine(slice_length, x.shape[axis], start, end, step)
     starts, ends = ([bound] if is_static(bound) else compute_dim(g, bound) for bound in (start, end))
     steps = [step] if step != 1 or (g.opset >= 10 and g.chance(0.5)) else None
-    axes = [g.axis(axis, x.rank)] if axis or g.chance(0.7) else None
+    # onnx's inference, on which onnxruntime relies, overlooks the steps where the axes are left out.
+    axes = [g.axis(axis, x.rank)] if axis or step != 1 or g.chance(0.7) else None
     return g.node(
         "Slice", [x], replaced(x.shape, axis, length), starts=starts, ends=ends, axes=axes, steps=steps
     )

@@ -76,6 +76,7 @@ def either(g: Builder) -> None:
 @motif()
 def fact_of_one_branch(g: Builder) -> None:
     """The branch runs only where a dim has one size, which says nothing about it elsewhere."""
+    need(g.opset >= 11)  # before, both branches had to give one shape
     dim = g.choice(g.dims)
     x = g.tensor(g.float_type, (g.dim(), dim))
     flag = g.node("Equal", [ops.read_dim(x, 1), g.constant([dim[0]])], (1,), BOOL)
