@@ -4,20 +4,35 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import numbers
+import warnings
 from collections.abc import Iterable, Mapping
+from typing import Any
 
+import onnx
 from onnx import ModelProto
 
 from .engine import Report, Settings, run
 from .engine.editor import graphs
 from .engine.folding import DEFAULT_FOLD_LIMIT
 from .engine.run import collector_paused, track
-from .files import convert_opset, from_bundle, to_bundle
+from .errors import OptionError
+from .files import convert_opset, from_bundle, newest_runnable_opset, to_bundle
 from .files.bridge import AnyModel
+from .files.protos import without_weights
 from .graph.bundle import Bundle
 from .graph.reader import read_model
 from .graph.types import TypeWriter, annotate
 from .plugins import select_rules
+from .preparation import (
+    cut,
+    pin_input_shapes,
+    remove_metadata,
+    require_output_types,
+    restore_output_names,
+    take_output_names,
+)
+from .preparation.shapes import InputShapes
 from .tracker.assumptions import record_options, recorded_assumptions
 
 
@@ -26,33 +41,70 @@ def optimize(
     *,
     opset: int | None = None,
     dims: Mapping[str, int] | None = None,
+    input_shapes: InputShapes | None = None,
     assume: Iterable[str] = (),
+    inputs: Iterable[str] = (),
+    outputs: Iterable[str] = (),
     rules: Iterable[object] = (),
     plugins: Iterable[str] = (),
     skip: Iterable[str] = (),
     only: Iterable[str] | None = None,
     freeze_defaults: bool = False,
+    strip_metadata: bool = False,
     fold_limit: int = DEFAULT_FOLD_LIMIT,
     max_rewrites: int | None = None,
     report: Report | None = None,
 ) -> AnyModel:
-    """Simplify a model. A ModelProto gives a new one and is left untouched; an `onnx_ir.Model` changes in place."""
-    bundle = to_bundle(model)
+    """Simplify a model. A ModelProto gives a new one; an `onnx_ir.Model` changes in place.
+
+    Args:
+        opset: Convert to this opset first. If onnxruntime cannot run the model there, the newest opset at
+            which it can is taken, with a warning.
+        dims: Sizes for dynamic dims by name, as in `{"batch": 1}`.
+        input_shapes: Shapes by input, as in `{"x": [1, 3, 224, 224]}`. -1 or None leaves an axis as it is,
+            and a string names an unnamed one. A named dim is fixed in all inputs that have it.
+        assume: Facts about dims that the graph does not state, as in `["total == past + seq"]`.
+        inputs: Values that become inputs. Old inputs stay only if they are still needed.
+        outputs: Values that become the outputs, in this order.
+        rules: Rules to add to the built-in ones. They are tried first.
+        plugins: Entry points, modules or files with more rules.
+        skip: Rules and groups to leave out.
+        only: Rules and groups to use, leaving out all others.
+        freeze_defaults: Make constants of the initializers that are also inputs.
+        strip_metadata: Remove the descriptions and metadata of graphs, nodes and values.
+        fold_limit: The bytes up to which a folded constant may be larger than its operands.
+        max_rewrites: Stop after so many rewrites.
+        report: An empty `Report`, which gets filled.
+
+    Raises:
+        OptionError, InvalidModelError, RuleError: The model is then as it was.
+    """
+    for name, count in {"opset": opset, "fold_limit": fold_limit, "max_rewrites": max_rewrites}.items():
+        _require_count(name, count, is_optional=name != "fold_limit")
+    if report is None:
+        report = Report()
+    elif not isinstance(report, Report) or report.rewrites:
+        raise OptionError("report takes an empty rewriter.Report().")
     settings = dataclasses.replace(
         select_rules(rules, plugins, skip, only),
-        dims=dims or {},
-        assume=_assumptions(bundle, assume),
         freeze_defaults=freeze_defaults,
         fold_limit=fold_limit,
         max_rewrites=math.inf if max_rewrites is None else max_rewrites,
     )
+    bundle, settings = prepare(to_bundle(model), settings, dims, input_shapes, assume, inputs, outputs)
     if opset is not None:
-        bundle = convert_opset(bundle, opset)
-    report = Report() if report is None else report
+        bundle = convert_opset(bundle, _runnable_opset(bundle, opset))
     if bundle.proto.training_info:  # which may read any value, and update any initializer, by name
         report.stop_reason = "a model with training information passes through"
-        return from_bundle(_copy(bundle), model)
-    result = run(bundle, settings, report)
+        result = _copy(bundle)
+    else:
+        output_names = take_output_names(bundle.proto.graph) if settings.dims else []
+        result = run(bundle, settings, report)
+        restore_output_names(result.proto.graph, output_names)
+    if outputs:
+        require_output_types(result.proto)
+    if strip_metadata:
+        remove_metadata(result.proto)
     record_options(result.proto, settings.dims, settings.assume)
     return from_bundle(result, model)
 
@@ -61,27 +113,80 @@ def infer_shapes(
     model: AnyModel,
     *,
     dims: Mapping[str, int] | None = None,
+    input_shapes: InputShapes | None = None,
     assume: Iterable[str] = (),
     plugins: Iterable[str] = (),
 ) -> AnyModel:
-    """Write symbolic shapes into a model, and change no node. The model is taken and given as in `optimize`."""
-    bundle = _copy(to_bundle(model))
-    settings = dataclasses.replace(
-        select_rules((), plugins), dims=dims or {}, assume=_assumptions(bundle, assume)
-    )
+    """Write symbolic shapes into a model, and change no node. Model and options are as in `optimize`."""
+    bundle, settings = prepare(_copy(to_bundle(model)), select_rules((), plugins), dims, input_shapes, assume)
+    output_names = take_output_names(bundle.proto.graph) if settings.dims else []
     with collector_paused():
         working = read_model(bundle)
         track(working, settings)
         annotate(
             working.graph, TypeWriter(working.graph), [g for g in graphs(working.graph) if not g.is_inlined]
         )
+    restore_output_names(bundle.proto.graph, output_names)
     record_options(bundle.proto, settings.dims, settings.assume)
     return from_bundle(bundle, model)
 
 
-def _assumptions(bundle: Bundle, assume: Iterable[str]) -> list[str]:
-    given = [assume] if isinstance(assume, str) else assume
-    return list(dict.fromkeys([*recorded_assumptions(bundle.proto), *given]))
+def prepare(
+    bundle: Bundle,
+    settings: Settings,
+    dims: Mapping[str, int] | None = None,
+    input_shapes: InputShapes | None = None,
+    assume: Iterable[str] = (),
+    inputs: Iterable[str] = (),
+    outputs: Iterable[str] = (),
+) -> tuple[Bundle, Settings]:
+    """The model with the interface that was asked for, and the settings with all that is known of its dims.
+
+    The bundle is a copy unless there was nothing to cut or to fix.
+    """
+    dims = _mapping("dims", dims, "{'batch': 1}")
+    input_shapes = _mapping("input_shapes", input_shapes, "{'x': [1, 3, 224, 224]}")
+    inputs, outputs = _strings("inputs", inputs), _strings("outputs", outputs)
+    if dims or input_shapes or inputs or outputs:
+        bundle = without_weights(bundle)
+    if inputs or outputs:
+        cut(bundle, inputs, outputs, settings)
+    return bundle, dataclasses.replace(
+        settings,
+        dims=pin_input_shapes(bundle.proto.graph, input_shapes, dims),
+        assume=list(dict.fromkeys([*recorded_assumptions(bundle.proto), *_strings("assume", assume)])),
+    )
+
+
+def _runnable_opset(bundle: Bundle, opset: int) -> int:
+    limit, op_type = newest_runnable_opset(bundle)
+    if op_type is None or not limit < opset <= onnx.defs.onnx_opset_version():
+        return opset
+    warnings.warn(
+        f"The result is at opset {limit}, not {opset}: onnxruntime runs {op_type} only up to there.",
+        stacklevel=3,
+    )
+    return limit
+
+
+def _require_count(name: str, count: object, is_optional: bool) -> None:
+    is_count = isinstance(count, numbers.Integral) and not isinstance(count, bool) and int(count) >= 0
+    if not is_count and not (is_optional and count is None):
+        raise OptionError(f"{name} takes a whole number, 0 or more, not {count!r}.")
+
+
+def _mapping(name: str, given: object, example: str) -> Mapping[str, Any]:
+    if given is not None and not isinstance(given, Mapping):
+        raise OptionError(f"{name} takes a mapping such as {example}, not {given!r}.")
+    return given or {}
+
+
+def _strings(name: str, given: object) -> list[str]:
+    """One string counts as a list of one."""
+    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if given is not None and not all(isinstance(item, str) for item in items):
+        raise OptionError(f"{name} takes a list of strings, not {given!r}.")
+    return [] if given is None else list(dict.fromkeys(items))
 
 
 def _copy(bundle: Bundle) -> Bundle:
