@@ -7,9 +7,12 @@ from .errors import InvalidModelError, OptionError, RewriterError, RuleError, Sa
 from .files import load, save
 from .graph.facts import Facts
 from .graph.nodes import Declined, Node, Value
+from .operators import ELEMENTWISE, VIEWS
 from .patterns import Constant, Ints, Phase, Rule, Unshared, need, op, reshape, rule
 
 __all__ = [
+    "ELEMENTWISE",
+    "VIEWS",
     "Constant",
     "Declined",
     "Dim",

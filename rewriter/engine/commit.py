@@ -32,6 +32,10 @@ def commit(
         _check_pair(root, old, new, site)
     drafts = _drafts(root, pairs, site)
     needed = [value for node in drafts for value in node.inputs if value] + [new for _, new in pairs]
+    if len(pairs) > 1 or pairs[0][0].node is not root:
+        olds = {old for old, _ in pairs}
+        if any(value in olds for value in needed):
+            raise Declined("the replacement reads a value that it replaces")
     added = sum(stored_size(value) for value in needed if not value.uses)
     stored = editor.stored_bytes
     if added and not budget.allows(added, stored, SMALL_BYTES):
@@ -68,10 +72,11 @@ def _pairs(root: Node, result: Any) -> Pairs:
 
 
 def _check_pair(root: Node, old: Value, new: Value, site: Site) -> None:
-    if old.node is not root and (
-        old.node is None or old.node.graph is not root.graph or site.is_available(old)
-    ):
-        raise Declined("a rule may replace only its node and later nodes of the same graph", old)
+    if old.node is not root:
+        if old.node is None or old.node.graph is not root.graph:
+            raise Declined("a rule may replace only results of nodes in its own graph", old)
+        if any(user.stamp == site.sweep for user, _ in old.uses):
+            raise Declined("a value to replace is read ahead of the rule's node", old)
     if old.facts is not new.facts and _contradict(old.facts, new.facts):
         raise FaultyReplacement(f"it replaces {old.facts} by {new.facts}")
     if new.node is not None and new.node.stamp == DRAFT:

@@ -94,6 +94,7 @@ class Sweeper:
             else:
                 pending.append(node)
                 pending += reversed(new_nodes)
+        graph.exit.stamp = sweep
 
     def _visit(self, node: Node) -> list[Node] | None:
         """None if the node stays as it is. Otherwise the nodes that have to be visited ahead of what is left of it."""

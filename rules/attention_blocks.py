@@ -1,0 +1,140 @@
+"""Takes a spelled-out attention block apart: `softmax(cap(scale * q @ k) + mask) @ v`."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+from rewriter import VIEWS, Declined, Node, Size, Value, need
+
+MAX_STEPS = 16
+
+
+@dataclass
+class Block:
+    q: Value  # [..., queries, width]
+    k: Value  # transposed: [..., width, keys]
+    product: Value
+    scale: float = 1.0
+    softcap: float = 0.0
+    # The nodes that mask the scores, in order, each with the operand that is the scores.
+    maskings: list[tuple[Node, Value]] = field(default_factory=list)
+    shapes: list[tuple[Size, ...]] = field(default_factory=list)  # that the scores have on their way
+
+
+def behind_weights(weights: Value) -> tuple[Value, bool]:
+    """The Softmax's result that the values are weighted by, and whether its NaNs were replaced by 0."""
+    is_guarded = False
+    while weights.op != "Softmax":
+        need(not weights.is_shared, "the attention weights have other users")
+        node = weights.node
+        if node is not None and is_nan_guard(node):
+            is_guarded, weights = True, node.inputs[2]
+            need(
+                len(weights.users) == 2 and not node.inputs[0].is_shared,
+                "the attention weights have other users",
+            )
+            if weights.op == "Softmax":
+                return weights, True
+            node = weights.node
+        need(node is not None and _keeps_scores(node), "the first operand does not come from a Softmax")
+        weights = node.inputs[0]
+    need(not weights.is_shared, "the attention weights have other users")
+    return weights, is_guarded
+
+
+def is_nan_guard(node: Node) -> bool:
+    if node.op != "Where":
+        return False
+    test, zero, x = node.inputs
+    return test.op == "IsNaN" and test.node.inputs[0] is x and zero.scalar == 0 and zero.rank <= x.rank
+
+
+def _keeps_scores(node: Node) -> bool:
+    """Whether the node only changes the float type, or regroups the axes ahead of the last two."""
+    x = node.inputs[0] if node.inputs else None
+    if node.op == "Cast":
+        return x.is_float and node.out.is_float
+    return node.op in VIEWS and x.rank >= 2 and x.shape[-2:] == node.out.shape[-2:]
+
+
+def read_block(softmax: Value) -> Block:
+    """Declines the rule, with the reason, if this is not the Softmax of an attention block."""
+    need(softmax.node.attrs["axis"] in (-1, softmax.rank - 1), "the Softmax is not over the last axis")
+    return _read_scores(softmax.node.inputs[0], MAX_STEPS)
+
+
+def _read_scores(scores: Value, steps_left: int) -> Block:
+    node = scores.node
+    need(node is not None and steps_left, "the scores do not come from a MatMul")
+    need(not scores.is_shared, "the scores have other users")
+    if node.op == "MatMul":
+        (q, q_scale), (k, k_scale) = map(without_scale, node.inputs)
+        need(q.rank >= 2 and k.rank >= 2, "q or k is a vector")
+        return Block(q, k, scores, q_scale * k_scale, shapes=[scores.shape])
+    if node.op in ("Add", "Where", "Max"):
+        return _read_masking(node, steps_left - 1)
+    x, factor = without_scale(scores, once=True)
+    need(x is not scores or node.op == "Tanh" or _keeps_scores(node), f"the scores pass through {node.op}")
+    block = _read_scores(node.inputs[0] if x is scores else x, steps_left - 1)
+    block.shapes.append(scores.shape)
+    if node.op == "Tanh" or factor != 1:
+        need(not block.maskings, "the scores are scaled or capped after they are masked")
+        need(not (block.softcap and node.op == "Tanh"), "the scores are capped twice")
+        block.scale *= factor  # c * tanh(s / c) has s = c * (what Tanh got)
+        block.softcap = 1.0 if node.op == "Tanh" else block.softcap * factor
+    return block
+
+
+def _read_masking(node: Node, steps_left: int) -> Block:
+    refusal = Declined("the mask enlarges the scores")
+    for operand in node.inputs[-2:]:
+        if operand.facts.shape == node.out.shape and not operand.is_constant and len(node.inputs) <= 3:
+            try:
+                block = _read_scores(
+                    operand, steps_left // 2 if operand is not node.inputs[-2] else steps_left
+                )
+            except Declined as reason:
+                refusal = reason if operand is node.inputs[-2] else refusal
+            else:
+                block.maskings.append((node, operand))
+                return block
+    raise refusal
+
+
+def without_scale(value: Value, once: bool = False) -> tuple[Value, float]:
+    """The value ahead of its multiplications by positive numbers, and their product."""
+    scale = 1.0
+    while value.op in ("Mul", "Div"):
+        x, number = value.node.inputs
+        if value.op == "Mul" and number.scalar is None:
+            x, number = number, x
+        if (
+            number.scalar is None
+            or not 0 < number.scalar < math.inf
+            or number.rank > x.rank
+            or not x.is_float
+        ):
+            break
+        scale *= number.scalar if value.op == "Mul" else 1 / number.scalar
+        value = x
+        if once:
+            break
+    return value, scale
+
+
+def projection_source(value: Value) -> Value | None:
+    """The value that queries, keys or values were projected from, if each token's row goes through constants."""
+    for _ in range(2 * MAX_STEPS):
+        node = value.node
+        if node is None or not node.inputs:
+            return None
+        if node.op in ("MatMul", "Gemm") and node.inputs[1].is_constant:
+            return node.inputs[0]
+        # A cache holds earlier projections, and the new ones are its last part.
+        operands = [x for x in node.inputs if x is not None and x.is_float and not x.is_constant]
+        if not operands:
+            return None
+        full = [x for x in operands if x.facts.shape == value.facts.shape]
+        value = operands[-1] if node.op == "Concat" else (full or operands)[0]
+    return None

@@ -1,0 +1,87 @@
+"""Turns the ways in which a block masks its scores into the one additive mask that Attention takes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from onnx import TensorProto, helper
+
+from rewriter import Node, Size, Value, need, op, reshape
+
+from .attention_blocks import Block
+from .index_maps import broadcast_across_view
+
+# Adding a float32 this far below zero leaves nothing of a score, so it is as good as replacing the score.
+ABSORBING = -1e30
+
+
+def additive_mask(block: Block, shape: Sequence[Size], dtype: int, is_guarded: bool) -> Value | None:
+    """The mask for scores of `shape`. What layers share is built alike for each, and so merges into one."""
+    mask, mask_shape = None, tuple(shape)
+    for node, scores in block.maskings:
+        if mask is not None and mask_shape != scores.shape:
+            mask = broadcast_across_view(mask, mask_shape, scores.shape)
+        mask, mask_shape = _masked(node, scores, mask, dtype), scores.shape
+    if mask is None:
+        return None
+    if mask_shape != tuple(shape):
+        mask = broadcast_across_view(mask, mask_shape, shape)
+    return _with_all_rows(_faithful_when_all_masked(mask, is_guarded), shape)
+
+
+def _masked(node: Node, scores: Value, mask: Value | None, dtype: int) -> Value:
+    other = node.inputs[-1] if node.inputs[-2] is scores else node.inputs[-2]
+    need(other is not scores, "the scores are combined with themselves")
+    if node.op == "Add":
+        return cast(other, dtype) if mask is None else op.Add(mask, cast(other, dtype))
+    fill = other.scalar
+    need(
+        fill is not None and fill <= ABSORBING,
+        "masked scores are replaced by a number that adding cannot give",
+    )
+    if node.op == "Max":
+        need(mask is not None and len(node.inputs) == 2, "the scores are clamped without a mask")
+        return op.Max(mask, fill)
+    kept = op.constant(0, dtype) if mask is None else mask
+    arms = (kept, op.constant(fill, dtype))
+    return op.Where(node.inputs[0], *(arms if node.inputs[1] is scores else arms[::-1]))
+
+
+def _faithful_when_all_masked(mask: Value, is_guarded: bool) -> Value:
+    """onnxruntime's Attention gives zeros for a row whose mask is nowhere above the lowest float.
+
+    Softmax spreads such a row evenly over its finite entries, and makes NaN of it if there is none.
+    """
+    numpy_type = helper.tensor_dtype_to_np_dtype(mask.dtype)
+    lowest = np.finfo(numpy_type).min
+    low = mask.bounds.low
+    if low <= lowest:
+        nearly = np.nextafter(lowest, numpy_type.type(0))
+        if mask.op == "Where" and all(arm.scalar is not None for arm in mask.node.inputs[1:]):
+            choice, *arms = mask.node.inputs
+            if lowest in (arm.scalar for arm in arms):
+                mask = op.Where(
+                    choice, *(op.constant(np.where(a.array == lowest, nearly, a.array)) for a in arms)
+                )
+        elif low == lowest:
+            mask = op.Max(mask, nearly)
+        else:
+            is_lowest = op.Equal(cast(mask, TensorProto.FLOAT), float(lowest))
+            mask = op.Where(is_lowest, op.constant(nearly), mask)
+    if low == -math.inf and not is_guarded and mask.rank:
+        mask = op.Add(mask, op.Mul(op.ReduceMax(mask, [mask.rank - 1]), 0))
+    return mask
+
+
+def _with_all_rows(mask: Value, shape: Sequence[Size]) -> Value:
+    """onnxruntime broadcasts a mask over the batch and the heads, but not over queries or keys."""
+    if mask.shape[-2:] == tuple(shape[-2:]):
+        return mask
+    padded = reshape(mask, (1,) * (2 - mask.rank) + mask.shape)
+    return op.Expand(padded, [1 if own == size else size for own, size in zip(padded.shape[-2:], shape[-2:])])
+
+
+def cast(x: Value, dtype: int) -> Value:
+    return x if x.dtype == dtype else op.Cast(x, to=dtype)
