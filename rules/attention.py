@@ -10,7 +10,7 @@ from onnx import TensorProto
 from rewriter import VIEWS, Phase, Size, Value, need, op, product, reshape, rule
 
 from .attention_blocks import Block, behind_weights, projection_source, read_block, without_scale
-from .attention_masks import additive_mask, cast
+from .attention_masks import additive_mask, cast, fills_with_lowest_half
 from .grouped_heads import without_repeated_heads
 from .index_maps import index_map, permutation
 from .rotary import KERNEL_TYPES
@@ -26,7 +26,8 @@ def fuse_attention(weights: Value, v: Value, out: Value) -> Value:
     block = read_block(softmax)
     types = {x.dtype for x in (block.q, v, *(scores for _, scores in block.maskings))}
     need(types.issubset(KERNEL_TYPES), "onnxruntime has no kernel for the type")
-    dtype = TensorProto.FLOAT if TensorProto.FLOAT in types else TensorProto.FLOAT16
+    is_wide = TensorProto.FLOAT in types or fills_with_lowest_half(block)
+    dtype = TensorProto.FLOAT if is_wide else TensorProto.FLOAT16
     batch, heads, queries, keys = shape = _shape_of_scores(block)
     need(v.rank >= 2 and out.shape[:-1] == weights.shape[:-1], "the values enlarge the result")
     need(isinstance(heads, int), "the number of heads is dynamic")
@@ -132,7 +133,7 @@ def _untiled(mask: Value, count: int, rows: Size, depth: int = 0) -> Value:
         )
         return op.like(node, _untiled(node.inputs[0], count, rows, depth + 1), node.inputs[1])
     need(
-        node.op in ("Add", "Mul", "Max", "Where", "Equal", "Cast"),
+        node.op in ("Add", "Sub", "Mul", "Max", "Where", "Equal", "Cast"),
         "the mask may differ within a group of heads",
     )
     return op.like(node, *(_untiled(x, count, rows, depth + 1) for x in node.inputs))

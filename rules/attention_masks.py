@@ -15,15 +15,35 @@ from .index_maps import broadcast_across_view
 
 # Adding a float32 this far below zero leaves nothing of a score, so it is as good as replacing the score.
 ABSORBING = -1e30
+LOWEST_HALF = -65504
+
+
+def fills_with_lowest_half(block: Block) -> bool:
+    """Whether the one masking puts float16's lowest number in the place of scores. Only float32 can add that."""
+    if len(block.maskings) != 1:
+        return False
+    node, scores = block.maskings[0]
+    return (
+        node.op == "Where"
+        and scores.dtype == TensorProto.FLOAT16
+        and _other(node, scores).scalar == LOWEST_HALF
+    )
+
+
+def _other(node: Node, scores: Value) -> Value:
+    other = node.inputs[-1] if node.inputs[-2] is scores else node.inputs[-2]
+    need(other is not scores, "the scores are combined with themselves")
+    return other
 
 
 def additive_mask(block: Block, shape: Sequence[Size], dtype: int, is_guarded: bool) -> Value | None:
     """The mask for scores of `shape`. What layers share is built alike for each, and so merges into one."""
     mask, mask_shape = None, tuple(shape)
+    fill = ABSORBING if fills_with_lowest_half(block) else None
     for node, scores in block.maskings:
         if mask is not None and mask_shape != scores.shape:
             mask = broadcast_across_view(mask, mask_shape, scores.shape)
-        mask, mask_shape = _masked(node, scores, mask, dtype), scores.shape
+        mask, mask_shape = _masked(node, scores, mask, dtype, fill), scores.shape
     if mask is None:
         return None
     if mask_shape != tuple(shape):
@@ -31,12 +51,11 @@ def additive_mask(block: Block, shape: Sequence[Size], dtype: int, is_guarded: b
     return _with_all_rows(_faithful_when_all_masked(mask, is_guarded), shape)
 
 
-def _masked(node: Node, scores: Value, mask: Value | None, dtype: int) -> Value:
-    other = node.inputs[-1] if node.inputs[-2] is scores else node.inputs[-2]
-    need(other is not scores, "the scores are combined with themselves")
+def _masked(node: Node, scores: Value, mask: Value | None, dtype: int, fill: float | None) -> Value:
+    other = _other(node, scores)
     if node.op == "Add":
         return cast(other, dtype) if mask is None else op.Add(mask, cast(other, dtype))
-    fill = other.scalar
+    fill = fill or other.scalar
     need(
         fill is not None and fill <= ABSORBING,
         "masked scores are replaced by a number that adding cannot give",
@@ -57,6 +76,10 @@ def _faithful_when_all_masked(mask: Value, is_guarded: bool) -> Value:
     numpy_type = helper.tensor_dtype_to_np_dtype(mask.dtype)
     lowest = np.finfo(numpy_type).min
     low = mask.bounds.low
+    if mask.dtype == TensorProto.FLOAT16 and low < -16 and mask.rank:
+        # Adding a large number in float16 would round the scores away. Softmax does not mind a shift of the row.
+        highest = op.ReduceMax(mask, [mask.rank - 1])
+        return op.Sub(mask, op.Max(highest, lowest) if is_guarded and low < lowest else highest)
     if low <= lowest:
         nearly = np.nextafter(lowest, numpy_type.type(0))
         if mask.op == "Where" and all(arm.scalar is not None for arm in mask.node.inputs[1:]):
@@ -68,8 +91,7 @@ def _faithful_when_all_masked(mask: Value, is_guarded: bool) -> Value:
         elif low == lowest:
             mask = op.Max(mask, nearly)
         else:
-            is_lowest = op.Equal(cast(mask, TensorProto.FLOAT), float(lowest))
-            mask = op.Where(is_lowest, op.constant(nearly), mask)
+            mask = op.Where(op.Equal(mask, lowest), op.constant(nearly), mask)
     if low == -math.inf and not is_guarded and mask.rank:
         mask = op.Add(mask, op.Mul(op.ReduceMax(mask, [mask.rank - 1]), 0))
     return mask

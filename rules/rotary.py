@@ -16,9 +16,8 @@ MAX_TABLE_DEPTH = 16
 
 
 class Swap(NamedTuple):
-    """The last axis of `x` with the members of each pair exchanged, and multiplied by `signs`."""
+    """The members of each pair on the last axis are exchanged, and then multiplied by `signs`."""
 
-    x: Value
     is_interleaved: bool  # pairs are neighbours, and else half the axis apart
     signs: tuple[int, int]
 
@@ -31,7 +30,7 @@ class Piece(NamedTuple):
     sign: int = 1
 
 
-@rule("x * cos + (swapped := (Concat | View)(*_)) * sin", phase=Phase.FUSE)
+@rule("x * cos + (swapped := (Concat | View | Cast)(*_)) * sin", phase=Phase.FUSE)
 def fuse_rotary_embedding(x: Value, cos: Value, swapped: Value, sin: Value, out: Value) -> Value:
     """A rotation of pairs, in halves or interleaved, becomes RotaryEmbedding."""
     need(op.has("RotaryEmbedding"), "RotaryEmbedding needs opset 23")
@@ -156,6 +155,8 @@ def _members(width: Size, is_interleaved: bool) -> tuple[range, range]:
 
 
 def _as_swap(swapped: Value, x: Value) -> Swap:
+    if swapped.op == x.op == "Cast" and x.node.inputs[0].is_float:
+        swapped, x = swapped.node.inputs[0], x.node.inputs[0]
     is_interleaved = swapped.op in VIEWS
     joined = swapped.node.inputs[0] if is_interleaved else swapped
     need(joined.op == "Concat" and len(joined.node.inputs) == 2, "the other term does not join two parts")
@@ -168,7 +169,7 @@ def _as_swap(swapped: Value, x: Value) -> Swap:
         (second.columns, first.columns) == _members(x.shape[-1], is_interleaved),
         "the parts are not swapped pairs",
     )
-    return Swap(x, is_interleaved, (first.sign, second.sign))
+    return Swap(is_interleaved, (first.sign, second.sign))
 
 
 def _as_piece(value: Value) -> Piece:

@@ -8,16 +8,14 @@ from typing import Any
 from ..dims import Dim
 from ..graph.facts import Facts
 from ..graph.nodes import RETURN, Declined, Node, Value
-from ..operators import DIMS, split_key
+from ..operators import DIMS
+from ..patterns.domains import declare_results, give_body
+from ..patterns.rule import FaultyReplacement
 from ..patterns.site import DRAFT, Site
 from .budget import SMALL_BYTES, Budget
 from .editor import Editor, stored_size
 
 Pairs = list[tuple[Value, Value]]
-
-
-class FaultyReplacement(Declined):
-    """No correct rule returns this."""
 
 
 def commit(
@@ -41,14 +39,16 @@ def commit(
     if added and not budget.allows(added, stored, SMALL_BYTES):
         if not budget.allows(growth := editor.growth(pairs, drafts), stored, SMALL_BYTES):
             raise Declined(f"stored tensors would grow by {growth:,} bytes")
+    if origin[-1].as_function:
+        give_body(pairs, drafts, site.model)
     for old, new in pairs:
         if new.node is not None and new.node.stamp == DRAFT and new.node.op != DIMS:
             _inherit(old, new)
     for node in drafts:
         node.origin = origin
         editor.insert(node, site.scope.graph)
-        if "::" in node.op and node.op != DIMS:
-            site.model.opsets.setdefault(split_key(node.op)[0], node.operator.opset)
+        if node.operator.schema is None and node.op != DIMS:
+            declare_results(node)
     editor.replace(pairs)
     return drafts
 

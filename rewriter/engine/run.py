@@ -10,11 +10,13 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ..errors import RuleError
 from ..graph.bundle import Bundle
 from ..graph.model import Model
 from ..graph.nodes import Node
 from ..graph.reader import read_model
 from ..graph.writer import write_model
+from ..patterns.domains import body_inferences, drop_uncalled_functions
 from ..patterns.rule import Phase, Rule
 from ..patterns.site import ACTIVE_SITE, Site
 from ..tracker import Tracker
@@ -31,6 +33,7 @@ from .sweep import INLINE, Sweeper, Watcher
 REACH = 4  # the depth of the clean-up rules' patterns. Later phases' rules are tried everywhere.
 MAX_SWEEPS = 50  # in one phase
 MAX_ROUNDS = 8
+MAX_REWRITES_PER_NODE = 100  # a loop that doubles the graph in each sweep would never reach MAX_SWEEPS
 
 
 @dataclass
@@ -81,6 +84,7 @@ def run(bundle: Bundle, settings: Settings, report: Report) -> Bundle:
         report.operators_after = _count_operators(model)
         report.stored_bytes_after = editor.stored_bytes
         report.attention_blocks = sum(map(_ends_attention, model.graph.walk()))
+        drop_uncalled_functions(model)
         result = write_model(model)
     report.total_seconds = time.perf_counter() - start
     return result
@@ -90,7 +94,7 @@ def track(model: Model, settings: Settings) -> Tracker:
     """Derive the facts of all values."""
     for node in model.graph.walk():
         node.symbols = None
-    tracker = Tracker(model, settings.inferences)
+    tracker = Tracker(model, {**body_inferences(model), **settings.inferences})
     tracker.track(assumed_knowledge(model, settings.dims, settings.assume))
     return tracker
 
@@ -136,11 +140,18 @@ def _run_phase(sweeper: Sweeper, phases: dict[Rule, Phase], phase: Phase) -> Non
     active = dispatch(Phase.FIRST)
     deep = dispatch(Phase.FUSE)
     sweeper.use(active, active if phase <= Phase.SIMPLIFY else deep)
+    report, history = sweeper.report, []
     for _ in range(MAX_SWEEPS):
+        history.append(report.hits.copy())
         if not sweeper.sweep() and (phase is Phase.FIRST or not sweeper.settle()):
             return
         sweeper.use(active, deep)
-    sweeper.report.stop_reason = f"the limit of {MAX_SWEEPS} sweeps was reached"
+        if report.rewrites - history[0].total() > MAX_REWRITES_PER_NODE * (report.nodes_before + 10):
+            break
+    looping = [rule for rule in phases if report.hits[rule.name] > history[len(history) // 2][rule.name]]
+    if any(rule in sweeper.custom for rule in looping):
+        raise RuleError(f"Rewriting does not end. In the loop: {', '.join(map(str, looping))}.")
+    report.stop_reason = f"the limit of {len(history)} sweeps was reached"
 
 
 def _count_operators(model: Model) -> Counter[str]:

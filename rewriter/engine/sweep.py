@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-import traceback
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -11,11 +10,12 @@ from ..dims import TooComplexError
 from ..errors import RewriterError, RuleError
 from ..graph.nodes import Declined, Graph, Node, Value
 from ..operators import COMMUTATIVE, DIMS
+from ..patterns.blame import describe_error
 from ..patterns.matcher import Miss
-from ..patterns.rule import Rule
+from ..patterns.rule import FaultyReplacement, Rule
 from ..patterns.site import Scope, Site
 from .budget import Budget
-from .commit import FaultyReplacement, commit, refined
+from .commit import commit, refined
 from .dispatch import Dispatch
 from .editor import Editor
 from .folding import Folder
@@ -225,7 +225,8 @@ class Sweeper:
             except RewriterError:
                 raise
             except Exception as error:
-                raise RuleError(f"The {rule} failed at {node}: {_describe(error, rule)}") from error
+                cause = describe_error(error, rule.location)
+                raise RuleError(f"The {rule} failed at {node}: {cause}") from error
             finally:
                 self.report.seconds[rule.name] += time.perf_counter() - start
         return None
@@ -259,10 +260,3 @@ def _identity(node: Node) -> tuple[Any, ...]:
 
 def _feeds_exit(node: Node) -> bool:
     return any(not user.outputs for value in node.outputs for user, _ in value.uses)
-
-
-def _describe(error: Exception, rule: Rule) -> str:
-    """The error, and the last line of the rule's own file that it passed through."""
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if frame.filename == rule.function.__code__.co_filename] or frames
-    return f"{type(error).__name__}: {error} ({own[-1].filename}:{own[-1].lineno})"
