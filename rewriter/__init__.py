@@ -9,6 +9,9 @@ from .graph.facts import Facts
 from .graph.nodes import Declined, Node, Value
 from .operators import ELEMENTWISE, VIEWS
 from .patterns import Constant, Ints, Phase, Rule, Unshared, need, op, reshape, rule
+from .plugins import infers
+from .verification.result import Verification, VerificationError
+from .verifying import optimize_and_verify, verify
 
 __all__ = [
     "ELEMENTWISE",
@@ -30,18 +33,23 @@ __all__ = [
     "Size",
     "Unshared",
     "Value",
+    "Verification",
+    "VerificationError",
     "divide_exactly",
     "infer_shapes",
+    "infers",
     "load",
     "maximum",
     "minimum",
     "need",
     "op",
     "optimize",
+    "optimize_and_verify",
     "product",
     "reshape",
     "rule",
     "save",
+    "verify",
 ]
 
 # Last, because the built-in rules are written with the names above. Their patterns compile once, here.

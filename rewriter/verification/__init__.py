@@ -1,0 +1,1 @@
+"""Compares models by running them in onnxruntime."""

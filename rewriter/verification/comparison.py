@@ -43,6 +43,23 @@ def compare(expected: Any, actual: Any, tolerance: float | None = None) -> Diffe
     return Difference() if expected is None else _compare_tensors(expected, actual, tolerance)
 
 
+def worst(differences: Mapping[str, Difference]) -> tuple[str, Difference]:
+    return max(differences.items(), key=lambda entry: (entry[1].excess > 0, entry[1].error))
+
+
+def compare_by_element(expected: Any, actual: Any) -> Difference:
+    """Stricter than `compare`, in that a few huge elements, as a mask gives, hide no error in the others."""
+    overall = compare(expected, actual)
+    if not overall.error or overall.excess > 0 or getattr(expected, "dtype", "") not in tuple(TOLERANCES):
+        return overall
+    finite = np.isfinite(expected)
+    wanted, found = expected[finite].astype(np.float64), actual[finite].astype(np.float64)
+    magnitudes = np.abs(wanted)
+    floor = np.quantile(magnitudes[magnitudes > 0], 0.1) if magnitudes.any() else 0
+    error = max(overall.error, float((np.abs(wanted - found) / np.maximum(magnitudes, max(floor, 1))).max()))
+    return Difference(error, overall.tolerance, f"relative error {error:.2g}")
+
+
 def _compare_tensors(expected: np.ndarray, actual: np.ndarray, tolerance: float | None) -> Difference:
     if (expected.dtype, expected.shape) != (actual.dtype, actual.shape):
         types = (f"{array.dtype}{list(array.shape)}" for array in (actual, expected))

@@ -2,33 +2,44 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any, TypeAlias
 
-import onnxruntime
 from onnx import ModelProto
 
+from ..files import write
+from ..graph.bundle import Bundle
+
 Feed: TypeAlias = Mapping[str, Any]
+Outputs: TypeAlias = dict[str, Any]
 
 
 class RunError(Exception):
     """onnxruntime refuses the model or the inputs."""
 
-    def __init__(self, cause: Exception) -> None:
-        text = re.sub(r"\[ONNXRuntimeError\] : \d+ : \w+ : ", "", str(cause))
+    def __init__(self, cause: object) -> None:
+        text = re.sub(r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from \S+ failed:", "", str(cause))
+        text = re.sub(r"/\S+\.(cc|h):\d+ [^(]*\([^)]*\)( const)?", "", text)  # places in its own source
         super().__init__(" ".join(text.split())[:400])
 
 
 class Runner:
     """A model, or the path of one, that is ready to run. Raises RunError."""
 
-    def __init__(self, model: ModelProto | str) -> None:
+    def __init__(self, model: ModelProto | Path) -> None:
+        try:
+            import onnxruntime  # an optional dependency, and slow to import
+        except ImportError:
+            raise RunError("onnxruntime is not installed. Run: pip install 'rewriter[verify]'") from None
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = 4
         options.intra_op_num_threads = 1  # starts at once, and sums in one order
-        source = model if isinstance(model, str) else model.SerializeToString()
+        source = model if isinstance(model, Path) else model.SerializeToString()
         try:
             self._session = onnxruntime.InferenceSession(
                 source, options, ["CPUExecutionProvider"], enable_fallback=False
@@ -36,10 +47,28 @@ class Runner:
         except Exception as error:  # onnxruntime's exceptions have no base of their own
             raise RunError(error) from None
 
-    def run(self, feed: Feed) -> dict[str, Any]:
-        """The outputs by name."""
+    def run(self, feed: Feed) -> Outputs:
         try:
             results = self._session.run(None, dict(feed))
         except Exception as error:
             raise RunError(error) from None
         return {output.name: result for output, result in zip(self._session.get_outputs(), results)}
+
+    def close(self) -> None:
+        del self._session
+
+
+@contextlib.contextmanager
+def running(bundle: Bundle) -> Iterator[Runner]:
+    """Held weights pass through a temporary file, so that only onnxruntime has them all in memory."""
+    with tempfile.TemporaryDirectory(prefix="rewriter-") as folder:
+        source = (
+            write(bundle, Path(folder, "model.onnx"), external_data=True)[0] if bundle.held else bundle.proto
+        )
+        with contextlib.closing(Runner(source)) as runner:
+            yield runner
+
+
+def run_once(bundle: Bundle, feed: Feed) -> Outputs:
+    with running(bundle) as runner:
+        return runner.run(feed)

@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from ..dims import ContradictionError, Dim, Knowledge, TooComplexError, symbol
 
 MAX_STEPS = 600  # away from the size that was wished for
 
 
-def nearest_sizes(knowledge: Knowledge, wishes: Mapping[str, int]) -> dict[str, int] | None:
+def nearest_sizes(
+    knowledge: Knowledge, wishes: Mapping[str, int], exact: Collection[str] = ()
+) -> dict[str, int] | None:
     """For each dim, the size nearest to the wish that the knowledge allows. None if one has no such size."""
     dims = {name: symbol(name) for name in wishes}
     with knowledge.active():
-        free_first = sorted(dims, key=lambda name: knowledge.resolve(dims[name]) is not dims[name])
+        free_first = sorted(
+            dims, key=lambda name: (name not in exact, knowledge.resolve(dims[name]) is not dims[name])
+        )
     sizes = {}
     for name in free_first:
         if (found := _pin_near(knowledge, dims[name], wishes[name])) is None:
             return None
         knowledge, sizes[name] = found
+    if any(sizes[name] != wishes[name] for name in exact):
+        return None
     return {name: sizes[name] for name in wishes}
 
 
