@@ -13,6 +13,8 @@ from .model import Model, default_domain
 
 MAX_INLINED_NODES = 2_000_000
 MAX_CALL_DEPTH = 100
+# The doc string of a function that a rule made. Inlining it in a later run would undo the rule's work.
+KEPT_FUNCTION = "The nodes that this operator replaced. rewriter does not inline it."
 FunctionKey = tuple[str, str, str]
 
 
@@ -45,7 +47,11 @@ def inlinable_functions(model: Model) -> dict[FunctionKey, FunctionProto]:
         raise InvalidModelError(
             f"The model's functions call each other more than {MAX_CALL_DEPTH} deep, the limit."
         )
-    inlinable = {key: f for key, f in functions.items() if _adopt_opsets(model, f, bodies[key])}
+    inlinable = {
+        key: f
+        for key, f in functions.items()
+        if f.doc_string != KEPT_FUNCTION and _adopt_opsets(model, f, bodies[key])
+    }
     if len(inlinable) < len(functions):  # a function that stays may call any other
         model.functions += functions.values()
     return inlinable

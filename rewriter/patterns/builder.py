@@ -12,12 +12,25 @@ from onnx import AttributeProto, defs
 from ..dims import Dim, Size
 from ..errors import InvalidModelError, suggest
 from ..graph.facts import FLOAT, INT32, INT64, INTEGER_RANGES
+from ..graph.model import default_domain
 from ..graph.nodes import Declined, Graph, Node, Value
 from ..graph.tensors import NUMPY_TYPES, ArrayTensor, LazyTensor, Tensor
-from ..operators import Operator, lifted_attributes, schema_of
+from ..operators import Operator, lifted_attributes, schema_of, split_key
 from .site import ACTIVE_SITE, DRAFT
 
 EAGER_BYTES = 1 << 14  # a computed constant up to this size is kept in memory, wherever its sources are
+
+
+class Domain:
+    """Builds nodes as `op` does. Results that no inference describes take the facts of what they replace."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return functools.partial(op.node, f"{self._name}::{name}")
 
 
 class Builder:
@@ -37,6 +50,18 @@ class Builder:
             )
         build = self.__dict__[name] = functools.partial(self.node, name)
         return build
+
+    def domain(self, name: str, version: int | None = None) -> Domain:
+        """Another domain's operators, as in `op.domain("acme").Swish(x)`.
+
+        The model imports the domain at `version`, or at 1. The rule declines if it has another version already.
+        """
+        if not default_domain(name):
+            raise ValueError("The default domain's operators are `op.Relu` and so on.")
+        imported = ACTIVE_SITE.get().model.opsets.setdefault(name, version or 1)
+        if version not in (None, imported):
+            raise Declined(f"the model imports version {imported} of {name!r}, not {version}")
+        return Domain(name)
 
     @property
     def opset(self) -> int:
@@ -143,7 +168,9 @@ def _operator(key: str, attributes: Mapping[str, Any]) -> Operator:
     memo_key = (key, repr(plain)) if not any(isinstance(value, Tensor) for value in plain.values()) else None
     if (operator := model.built_operators.get(memo_key)) is not None:
         return operator
-    if "::" not in key:
+    if "::" in key:
+        model.opsets.setdefault(split_key(key)[0], 1)  # the writer drops an import that no node uses
+    else:
         schema = schema_of(key, model.opset)
         if schema is None or schema.source.deprecated:
             raise Declined(f"opset {model.opset} has no {key}")
@@ -163,6 +190,8 @@ def _plain_attribute(value: Any) -> Any:
         return ArrayTensor(value)
     if isinstance(value, list | tuple | range):
         return tuple(map(_plain_attribute, value))
+    if isinstance(value, Value):
+        raise TypeError(f"An attribute cannot be a value ({value}). Operands are positional.")
     if isinstance(value, Dim):
         raise Declined(f"an attribute cannot be the dynamic dim {value}")
     value = value.item() if isinstance(value, np.generic) else value

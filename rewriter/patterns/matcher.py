@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..errors import suggest
 from ..graph.nodes import Node, Value
 from ..graph.tensors import NUMPY_TYPES
 from ..operators import BROADCASTING
@@ -15,6 +16,7 @@ from .annotations import Demand, demands_of
 from .parser import ANY, Call, Literal, Name, PatternError, Tree
 
 CONSTANT = "a constant"  # stands for the producer's operator where an operand has to be one
+_RESERVED_SLOTS = 3  # the root's first result, all its results, and None for names that are not bound
 
 
 class Miss(NamedTuple):
@@ -23,6 +25,7 @@ class Miss(NamedTuple):
     progress: int
     reason: str  # with {} for each of the details
     details: tuple[Any, ...]
+    slots: Sequence[Any]  # as far as they were filled
 
     def __str__(self) -> str:
         return self.reason.format(
@@ -56,9 +59,7 @@ class Variant:
         self.checks: list[_Check] = []
         self.depth = 0
         self._parameters = parameters
-        self._slot_count = (
-            3  # the root's first result, all its results, and None for names that are not bound
-        )
+        self._slot_count = _RESERVED_SLOTS
         self._slots = {"out": 0, "outs": 1}
         self._converters: dict[str, Callable[[Value], Any]] = {}
         self._add_call(tree, 0, 1)
@@ -66,6 +67,7 @@ class Variant:
         self.needed_ops = {step.ops for step in self.steps}
         self.names = self._slots.keys()
         self.operand_ops = [self._producers(operand) for operand in tree.operands]
+        self.parameters = list(parameters)
         self._arguments = [(self._slots.get(name, 2), self._converters.get(name)) for name in parameters]
 
     def match(self, node: Node) -> list[Any] | Miss:
@@ -77,23 +79,24 @@ class Variant:
             value = slots[slot]
             node = value and value.node
             if node is None or (ops is not None and node.op not in ops):
-                source = (
-                    "nothing" if value is None else node or (CONSTANT if value.is_constant else "an input")
+                return Miss(
+                    progress, "expected {}, found {}", (ops or "an operator", node or _source(value)), slots
                 )
-                return Miss(progress, "expected {}, found {}", (ops or "an operator", source))
             inputs, outputs, operator = node.inputs, node.outputs, node.operator
             if len(outputs) > 1 or result:
                 if slot and outputs[result or 0 :][:1] != [value]:
-                    return Miss(progress, "the pattern asks for another result of {}", (node,))
+                    return Miss(progress, "the pattern asks for another result of {}", (node,), slots)
                 if result is None and not is_open and any(other.name != "" for other in outputs[1:]):
                     return Miss(
-                        progress, "{} has further results; take `outs`, or pick one with [0]", (node,)
+                        progress, "{} has further results; take `outs`, or pick one with [0]", (node,), slots
                     )
             if len(inputs) > arity and not has_rest:
-                return Miss(progress, "{} has {} operands, and the pattern {}", (node, len(inputs), arity))
+                return Miss(
+                    progress, "{} has {} operands, and the pattern {}", (node, len(inputs), arity), slots
+                )
             if operator.unusual and not (is_open or takes_all) and not operator.unusual.issubset(names):
                 unnamed = min(operator.unusual.difference(names))
-                return Miss(progress, "{} sets {!r}, which the pattern does not name", (node, unnamed))
+                return Miss(progress, "{} sets {!r}, which the pattern does not name", (node, unnamed), slots)
             slots += inputs if len(inputs) == arity else (inputs[:arity] + [None] * arity)[:arity]
             if has_rest:
                 slots.append(inputs[arity:])
@@ -103,14 +106,23 @@ class Variant:
                 slots.append(operator.attrs)
         for progress, (test, slot, argument, reason) in enumerate(self.checks, len(self.steps)):
             if not test(slots, slot, argument):
-                return Miss(progress, reason, (slots[slot],))
+                return Miss(progress, reason, (slots[slot],), slots)
         return [
             slots[slot] if convert is None else slots[slot] and convert(slots[slot])
             for slot, convert in self._arguments
         ]
 
+    def bound(self, outcome: list[Any] | Miss) -> dict[str, Any]:
+        """What the names stood for when `match` ended so."""
+        if not isinstance(outcome, Miss):
+            return dict(zip(self.parameters, outcome))
+        filled = range(_RESERVED_SLOTS, len(outcome.slots))
+        return {name: outcome.slots[slot] for name, slot in self._slots.items() if slot in filled}
+
     def _add_call(self, call: Call, slot: int, depth: int) -> None:
         self.depth = max(self.depth, depth)
+        if slot == 0 and call.result:
+            raise PatternError("it cannot pick a later result of its outermost operator; take `outs`")
         result = 0 if slot == 0 and "outs" in self._parameters else call.result
         names = tuple(name for name, _ in call.attributes)
         self.steps.append(
@@ -153,6 +165,8 @@ class Variant:
         """Whether the name is new."""
         if name == "_":
             return False
+        if name in ("out", "outs") and (name, slot) != ("out", 0):
+            raise PatternError(f"{name!r} always stands for what the whole pattern gives")
         if (earlier := self._slots.setdefault(name, slot)) != slot:
             self.checks.append(
                 _Check(_is_same, slot, earlier, f"`{name}` is used twice, but {{}} is something else")
@@ -184,10 +198,15 @@ def compile_variants(trees: list[Call], parameters: Mapping[str, Any]) -> list[V
     for name, annotation in parameters.items():
         count = sum(name in variant.names for variant in variants)
         if count == 0:
-            raise PatternError(f"it does not bind the parameter {name!r}")
+            bound = {other for variant in variants for other in variant.names}
+            raise PatternError(f"it does not bind the parameter {name!r}. {suggest(name, bound)}")
         if count < len(variants) and Demand.PRESENT in demands_of(annotation):
             raise PatternError(f"not every alternative binds {name!r}, so its annotation needs `| None`")
     return variants
+
+
+def _source(value: Value | None) -> str:
+    return "nothing" if value is None else CONSTANT if value.is_constant else "an input"
 
 
 def _quoted(literal: Literal) -> str:

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 from onnx import defs
 
 from ..errors import suggest
+from ..graph.model import default_domain
 from ..operators import (
     BROADCASTING,
     COMMUTATIVE,
@@ -98,17 +99,18 @@ def _trees(source: ast.expr) -> list[Tree]:
         case ast.Call(func=function, args=args, keywords=keywords):
             return _call(function, args, keywords)
     literal = _literal(source)
-    numbers = literal.value if isinstance(literal.value, tuple) else [literal.value or 0]
-    if isinstance(literal.value, str) or not all(isinstance(number, int | float) for number in numbers):
+    numbers = literal.value if isinstance(literal.value, tuple) else [literal.value]
+    if literal.value is not None and not all(isinstance(number, int | float) for number in numbers):
         raise PatternError(f"{ast.unparse(source)} cannot be an operand")
     return [literal]
 
 
 def _calls(source: ast.expr) -> list[Call]:
     trees = _trees(source)
-    if not all(isinstance(tree, Call) for tree in trees):
+    calls = [tree for tree in trees if isinstance(tree, Call)]
+    if len(calls) < len(trees):
         raise PatternError(f"{ast.unparse(source)} is not the result of an operator")
-    return trees  # type: ignore[return-value]
+    return calls
 
 
 def _literal(source: ast.expr) -> Literal:
@@ -130,6 +132,8 @@ def _call(function: ast.expr, args: list[ast.expr], keywords: list[ast.keyword])
         for k in keywords
         if k.arg
     )
+    if len({keyword.arg for keyword in keywords}) < len(keywords):
+        raise PatternError("it names an attribute twice")
     all_attributes = next((_plain_name(k.value) for k in keywords if k.arg is None), None)
     _check_signature(ops, len(args), rest is not None, [name for name, _ in attributes])
     trees: list[Tree] = []
@@ -159,14 +163,28 @@ def _operators(source: ast.expr) -> frozenset[str]:
         case ast.Name(id=name):
             key = name
         case ast.Attribute(value=domain, attr=name):
-            key = f"{domain.value if isinstance(domain, ast.Constant) else ast.unparse(domain)!s}::{name}"
+            key = f"{_domain(domain)}::{name}".removeprefix("::")
         case _:
             raise PatternError(f"{ast.unparse(source)} is not an operator")
-    domain_name = split_key(key)[0]
-    known = {split_key(other)[1] for other in _versions() if split_key(other)[0] == domain_name}
-    if known and name not in known:
+    if key not in _versions() and (known := _names_in(split_key(key)[0])):
         raise PatternError(f"there is no operator {name!r}. {suggest(name, known).partition(' Known:')[0]}")
     return frozenset({key})
+
+
+def _domain(source: ast.expr) -> str:
+    """`acme`, `com.microsoft`, or in quotes if it is no Python name."""
+    match source:
+        case ast.Name(id="op"):  # a habit from onnxscript, which would silently never match
+            raise PatternError("operators take no `op.` in a pattern")
+        case ast.Constant(value=str(name)):
+            return default_domain(name)
+    if not all(part.isidentifier() for part in ast.unparse(source).split(".")):
+        raise PatternError(f"{ast.unparse(source)} is not a domain")
+    return default_domain(ast.unparse(source))
+
+
+def _names_in(domain: str) -> set[str]:
+    return {name for own, name in map(split_key, _versions()) if own == domain}
 
 
 def _check_signature(ops: frozenset[str], count: int, has_rest: bool, attributes: list[str]) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 
 from ..errors import RuleError
 from ..graph.nodes import Declined
+from .blame import location_of
 from .matcher import Variant, compile_variants
 from .parser import PatternError, parse
 
@@ -24,8 +25,14 @@ class Phase(enum.IntEnum):
     POLISH = 3  # rewrites that would hide a fusion's pattern
 
 
+class FaultyReplacement(Declined):
+    """No correct rule returns this."""
+
+
 @dataclass(eq=False)
 class Rule:
+    """What `@rule` makes of a function. Calling it calls the function, so that one rule can build on another."""
+
     name: str
     group: str
     summary: str
@@ -34,39 +41,64 @@ class Rule:
     function: Callable[..., Any]
     variants: list[Variant]
     location: str  # file and line
+    as_function: bool = False
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.function(*arguments, **keywords)
 
     def __repr__(self) -> str:
         return f"rule {self.name!r} ({self.location})"
 
 
 def rule(
-    *patterns: str, group: str | None = None, phase: Phase | None = None
+    *patterns: str, group: str | None = None, phase: Phase | None = None, as_function: bool = False
 ) -> Callable[[Callable[..., Any]], Rule]:
     """Make a rule of a function that returns the replacement for a node that matches one of the patterns.
 
-    The group defaults to the name of the function's module. Raises RuleError if a pattern is faulty.
+    The group defaults to the name of the function's module. With `as_function`, the replacement is one node of
+    the rule's own domain, and the replaced nodes become its body. Raises RuleError if a pattern is faulty.
     """
     if not patterns or not all(isinstance(pattern, str) for pattern in patterns):
         raise RuleError('@rule takes a pattern, as in @rule("Abs(x)").')
 
     def define(function: Callable[..., Any]) -> Rule:
-        name, code = function.__name__, function.__code__
-        location = f"{code.co_filename}:{code.co_firstlineno}"
-        try:
-            hints = typing.get_type_hints(function, include_extras=True)
-            parameters = {
-                p: hints.get(p, inspect.Parameter.empty) for p in code.co_varnames[: code.co_argcount]
-            }
-            variants = compile_variants([tree for pattern in patterns for tree in parse(pattern)], parameters)
-        except (PatternError, NameError) as error:
+        if not inspect.isroutine(function):
             raise RuleError(
-                f"The pattern of rule {name!r} ({location}) is faulty: {str(error).rstrip('. ')}."
+                f"@rule goes on a function, not on {function!r}. It takes several patterns at once."
+            )
+        name, location = function.__name__, location_of(function)
+        try:
+            trees = [tree for pattern in patterns for tree in parse(pattern)]
+            variants = compile_variants(trees, _annotations(function))
+        except PatternError as error:
+            raise RuleError(
+                f"The pattern of rule {name!r} ({location}) is faulty: {str(error).rstrip('. ')}"
+                + ("" if str(error).rstrip().endswith("?") else ".")
             ) from None
         summary = (inspect.getdoc(function) or "").partition("\n")[0]
         module = (function.__module__ or "").rpartition(".")[2]
-        return Rule(name, group or module, summary, patterns, phase, function, variants, location)
+        return Rule(
+            name, group or module, summary, patterns, phase, function, variants, location, as_function
+        )
 
     return define
+
+
+def _annotations(function: Callable[..., Any]) -> dict[str, Any]:
+    """Of the parameters that the pattern has to bind. Keyword-only ones with defaults are the author's own."""
+    try:
+        hints = typing.get_type_hints(function, include_extras=True)
+    except NameError as error:
+        raise PatternError(f"an annotation cannot be read: {error}") from None
+    annotations = {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD):
+            annotations[name] = hints.get(name, parameter.empty)
+        elif parameter.default is parameter.empty:
+            raise PatternError(
+                f"it binds only plain parameters, and {name!r} is {parameter.kind.description}"
+            )
+    return annotations
 
 
 def need(condition: object, reason: str = "a condition does not hold") -> None:

@@ -1,0 +1,102 @@
+"""Decides which rules run."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import os
+from collections.abc import Iterable
+from types import ModuleType
+from typing import Any, TypeAlias, TypeVar
+
+from ..engine import Settings
+from ..engine.sweep import STEPS
+from ..errors import OptionError, RuleError, suggest
+from ..patterns import Rule
+from .collecting import Item, collect
+from .importing import import_plugin
+from .teaching import Lesson
+
+BUILT_IN_PLUGIN = "rewriter_rules"
+STEP_GROUP = "engine"
+Plugin: TypeAlias = str | os.PathLike[str] | ModuleType
+T = TypeVar("T", Rule, Lesson)
+
+
+def select_rules(
+    rules: Iterable[object] = (),
+    plugins: Iterable[Plugin] = (),
+    skip: Iterable[str] = (),
+    only: Iterable[str] | None = None,
+) -> Settings:
+    """The settings for these options of `optimize`. A custom rule replaces the built-in one of its name."""
+    taken = {rule.name for rule in built_in_rules()}
+    items = collect(as_list(rules), taken)
+    loaded = {plugin: _load(plugin, taken) for plugin in dict.fromkeys(as_list(plugins))}
+    items += [item for own in loaded.values() for item in own]
+    custom = _unique((item.name, item) for item in items if isinstance(item, Rule))
+    lessons = _unique((key, item) for item in items if isinstance(item, Lesson) for key in item.operators)
+    built_in = [rule for rule in built_in_rules() if custom.get(rule.name, rule) is rule]
+    left_out = _left_out([*custom.values(), *built_in], loaded, as_list(skip), only)
+    return Settings(
+        custom=[rule for rule in custom.values() if rule not in left_out],
+        built_in=[rule for rule in built_in if rule not in left_out],
+        skipped_steps=left_out.intersection(STEPS),
+        inferences=lessons,
+        pure={key for key, lesson in lessons.items() if lesson.is_pure},
+    )
+
+
+@functools.cache
+def built_in_rules() -> tuple[Rule, ...]:
+    """In the order in which they are tried."""
+    items = collect([importlib.import_module(BUILT_IN_PLUGIN)], set())
+    return tuple(_unique((item.name, item) for item in items if isinstance(item, Rule)).values())
+
+
+def as_list(option: Any) -> list[Any]:
+    """An option that takes several things also takes one."""
+    return list(option) if isinstance(option, Iterable) and not isinstance(option, str) else [option]
+
+
+def _load(plugin: Plugin, taken: set[str]) -> list[Item]:
+    if not isinstance(plugin, str | os.PathLike | ModuleType):
+        raise OptionError(f"A plugin is a name, a file or a module, not {plugin!r}. Rules go in `rules`.")
+    if not (items := collect([plugin if isinstance(plugin, ModuleType) else import_plugin(plugin)], taken)):
+        name = plugin.__name__ if isinstance(plugin, ModuleType) else os.fspath(plugin)
+        raise RuleError(f"The plugin {name!r} has no rules at its top level. Is @rule missing?")
+    return items
+
+
+def _unique(named: Iterable[tuple[str, T]]) -> dict[str, T]:
+    by_name: dict[str, T] = {}
+    for name, item in named:
+        if by_name.setdefault(name, item) is not item:
+            raise RuleError(
+                f"There are two for {name.replace('::', '.')!r}: the {by_name[name]} and the {item}."
+            )
+    return by_name
+
+
+def _left_out(
+    rules: list[Rule], loaded: dict[Plugin, list[Item]], skip: list[str], only: Iterable[str] | None
+) -> set[Any]:
+    """The rules and the engine's steps that do not run."""
+    if not skip and only is None:
+        return set()
+    members: dict[str, set[Any]] = {STEP_GROUP: set(STEPS), **{step: {step} for step in STEPS}}
+    for rule in rules:
+        for name in (rule.name, rule.group):
+            members.setdefault(name, set()).add(rule)
+    for plugin, items in loaded.items():
+        if isinstance(plugin, str):
+            members.setdefault(plugin, set()).update(items)
+
+    def named(names: list[Any]) -> set[Any]:
+        names = [name.name if isinstance(name, Rule) else name for name in names]
+        for name in names:
+            if name not in members:
+                raise OptionError(f"There is no rule or group {name!r}. {suggest(str(name), members)}")
+        return {member for name in names for member in members[name]}
+
+    return named(skip) | (set() if only is None else {*rules, *STEPS} - named(as_list(only)))
