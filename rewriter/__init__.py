@@ -4,6 +4,7 @@ from .api import infer_shapes, optimize
 from .dims import Dim, Size, divide_exactly, maximum, minimum, product
 from .engine import Report
 from .errors import InvalidModelError, OptionError, RewriterError, RuleError, SaveError
+from .explain import NearMiss, explain
 from .files import load, save
 from .graph.facts import Facts
 from .graph.nodes import Declined, Node, Value
@@ -22,6 +23,7 @@ __all__ = [
     "Facts",
     "Ints",
     "InvalidModelError",
+    "NearMiss",
     "Node",
     "OptionError",
     "Phase",
@@ -36,6 +38,7 @@ __all__ = [
     "Verification",
     "VerificationError",
     "divide_exactly",
+    "explain",
     "infer_shapes",
     "infers",
     "load",

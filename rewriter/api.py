@@ -16,6 +16,7 @@ from .engine import Report, Settings, run
 from .engine.editor import graphs
 from .engine.folding import DEFAULT_FOLD_LIMIT
 from .engine.run import collector_paused, track
+from .engine.sweep import Watcher
 from .errors import OptionError
 from .files import convert_opset, from_bundle, newest_runnable_opset, to_bundle
 from .files.bridge import AnyModel
@@ -54,6 +55,7 @@ def optimize(
     fold_limit: int = DEFAULT_FOLD_LIMIT,
     max_rewrites: int | None = None,
     report: Report | None = None,
+    watcher: Watcher | None = None,
 ) -> AnyModel:
     """Simplify a model. A ModelProto gives a new one; an `onnx_ir.Model` changes in place.
 
@@ -75,6 +77,7 @@ def optimize(
         fold_limit: The bytes up to which a folded constant may be larger than its operands.
         max_rewrites: Stop after so many rewrites.
         report: An empty `Report`, which gets filled.
+        watcher: Is told of each node and each refusal. `explain` is built on it.
 
     Raises:
         OptionError, InvalidModelError, RuleError: The model is then as it was.
@@ -90,6 +93,7 @@ def optimize(
         freeze_defaults=freeze_defaults,
         fold_limit=fold_limit,
         max_rewrites=math.inf if max_rewrites is None else max_rewrites,
+        watcher=watcher,
     )
     bundle, settings = prepare(to_bundle(model), settings, dims, input_shapes, assume, inputs, outputs)
     if opset is not None:
