@@ -1,0 +1,32 @@
+"""Turns failures into a short message and an exit code."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Iterator
+
+from .terminal import say
+
+EXIT_CODES = {"equal": 0, "different": 1, "unchecked": 3}  # by a verification's status
+EXIT_CODES_HELP = """\b
+Exit codes:
+  0 done              2 wrong option      4 invalid model    6 cannot save
+  1 outputs differ    3 could not verify  5 faulty plugin  130 interrupted"""
+
+
+@contextlib.contextmanager
+def reported() -> Iterator[None]:
+    """Also a decorator. Any other exception is a bug, and keeps its traceback."""
+    try:
+        from rewriter import InvalidModelError, OptionError, RewriterError, RuleError, SaveError
+
+        codes = {OptionError: 2, InvalidModelError: 4, RuleError: 5, SaveError: 6}
+        try:
+            yield
+        except RewriterError as error:
+            say(*f"Error: {error}".split("\n"), error=True)
+            sys.exit(next((code for kind, code in codes.items() if isinstance(error, kind)), 1))
+    except KeyboardInterrupt:
+        say("Interrupted.", error=True)
+        sys.exit(130)
