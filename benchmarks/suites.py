@@ -35,7 +35,7 @@ ARCHITECTURES = variants(
 NOT_EXPORTABLE = (
     *variants("bart_dynamo", "eager sdpa", "float16"),  # branches on whether the activations overflowed
     "cohere_traced",  # the tracing exporter fails on it
-    *variants("gemma2_dynamo gptj_dynamo gptj_traced", "sdpa"),  # transformers offers eager attention only
+    *variants("gemma2_dynamo gptj_traced", "sdpa"),  # transformers offers eager attention only
 )
 SUITES = {
     "corpus": sorted(CORPUS),

@@ -1,9 +1,9 @@
 """Timing that holds up on a busy machine."""
 
-import itertools
+import random
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,27 +31,39 @@ def run_all(runner, feeds: list[dict]) -> None:
         runner.run(None, feed)
 
 
-def take_turns(runners: dict, feeds: list[dict], seconds: float) -> dict[str, float]:
-    """Alternate between the sessions so that all meet the same noise; return each one's best time."""
-    times = {name: [] for name in runners}
-    deadline = time.monotonic() + seconds * len(runners)
-    for turn in itertools.count():
-        if turn >= FEWEST_TURNS and time.monotonic() > deadline:
-            return {name: min(samples) for name, samples in times.items()}
-        for name, runner in runners.items():
-            run_all(runner, feeds)  # refills the caches that the last session emptied
-            times[name].append(cpu_seconds(run_all, runner, feeds)[0])
+def shuffled(names: Collection[str]) -> list[str]:
+    return random.sample(list(names), len(names))
+
+
+def take_turn(runners: dict, feeds: list[dict]) -> dict[str, float]:
+    times = {}
+    for name in shuffled(runners):
+        run_all(runners[name], feeds)  # refills the caches that the last session emptied
+        times[name] = cpu_seconds(run_all, runners[name], feeds)[0]
+    return times
+
+
+def typical_times(turns: list[dict[str, float]]) -> dict[str, float]:
+    """The machine's pace drifts, so a time is only compared with the others of its own turn."""
+    paces = [statistics.geometric_mean(turn.values()) for turn in turns]
+    usual = statistics.median(paces)
+    return {
+        name: usual * statistics.median(turn[name] / pace for turn, pace in zip(turns, paces))
+        for name in turns[0]
+    }
 
 
 def speeds(models: dict[str, Path], feeds: list[dict], seconds: float) -> dict[str, Speed]:
     """Time each model for about `seconds` at onnxruntime's default optimization level."""
-    starts, latencies = {name: [] for name in models}, []
+    starts, turns = [], []
     for _ in range(SESSIONS):
         runners = {}
-        for name, path in models.items():
-            start, runners[name] = cpu_seconds(session, path, True)
-            starts[name].append(start)
-        latencies.append(take_turns(runners, feeds, seconds / SESSIONS))
-    return {
-        name: Speed(statistics.median(best[name] for best in latencies), min(starts[name])) for name in models
-    }
+        starts.append({})
+        for name in shuffled(models):
+            starts[-1][name], runners[name] = cpu_seconds(session, models[name], True)
+        deadline = time.monotonic() + seconds * len(models) / SESSIONS
+        turns += [take_turn(runners, feeds) for _ in range(FEWEST_TURNS)]
+        while time.monotonic() < deadline:
+            turns.append(take_turn(runners, feeds))
+    latency, start = typical_times(turns), typical_times(starts)
+    return {name: Speed(latency[name], start[name]) for name in models}
