@@ -13,6 +13,7 @@ from .patterns import Constant, Ints, Phase, Rule, Unshared, need, op, reshape, 
 from .plugins import infers
 from .verification.result import Verification, VerificationError
 from .verifying import optimize_and_verify, verify
+from .tracker.indexing import slice_range
 
 __all__ = [
     "ELEMENTWISE",
@@ -52,6 +53,7 @@ __all__ = [
     "reshape",
     "rule",
     "save",
+    "slice_range",
     "verify",
 ]
 

@@ -67,3 +67,13 @@ def drop_dropout(x: Value, ratio: Value | None, training: Value | None, outs: li
     is_off = training is None or training.scalar == 0
     need(is_off or (ratio is not None and ratio.scalar == 0), "it may be in training mode")
     return x
+
+
+@rule("(MaxPool | LayerNormalization)(*_)")
+def drop_unused_results(outs: list[Value]) -> Value | None:
+    """Optional results that nobody reads need not be computed, which lets runtimes pick faster kernels."""
+    if len(outs) == 1:
+        return None
+    need(not any(value.uses for value in outs[1:]), "they are used")
+    node = outs[0].node
+    return op.node(node.op, *node.inputs, **node.attrs)

@@ -1,0 +1,137 @@
+"""Reading and spelling the parts of a tensor that Slice, Split and Gather take."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from rewriter import Declined, Node, Size, Value, need, op, slice_range
+
+END = 2**63 - 1
+_END_OF_INT32 = 2**31 - 1
+
+
+class Cut(NamedTuple):
+    """Bounds as Slice reads them: clamped to the axis, and counted from its end if negative."""
+
+    start: Size
+    end: Size
+    step: int = 1
+
+    @property
+    def is_constant(self) -> bool:
+        return isinstance(self.start, int) and isinstance(self.end, int)
+
+
+class Piece(NamedTuple):
+    """The consecutive positions from `first` up to `stop` on one axis of `source`, all of which exist."""
+
+    source: Value
+    axis: int
+    first: Size
+    stop: Size
+
+
+def is_dims(value: Value) -> bool:
+    """Whether the value is arithmetic on dims, which the engine plans by itself."""
+    contents = value.facts.contents
+    return contents is not None and None not in contents and value.rank <= 1
+
+
+def axis_of(node: Node) -> int:
+    """The node's `axis` attribute, counted from the front of its first operand."""
+    rank = node.inputs[0].rank
+    need(rank, "a scalar has no axis")
+    return int(node.attrs["axis"] % rank)
+
+
+def integers_of(value: Value) -> tuple[int, ...]:
+    """The elements of a small integer constant. Declines for any other value."""
+    if value.facts.ints is None:
+        raise Declined("a value is not a small constant of integers", value)
+    return value.facts.ints
+
+
+def cuts_of(node: Node) -> dict[int, Cut]:
+    """What a Slice takes from each axis that it names."""
+    x, starts, ends = node.inputs[:3]
+    axes, steps = node.operand(3), node.operand(4)
+    count = len(starts.contents)
+    return {
+        axis % x.rank: Cut(start, END if end == _END_OF_INT32 and step > 0 else end, step)
+        for axis, start, end, step in zip(
+            range(count) if axes is None else integers_of(axes),
+            starts.contents,
+            ends.contents,
+            [1] * count if steps is None else integers_of(steps),
+        )
+    }
+
+
+def taken(length: Size, cut: Cut) -> tuple[Size, Size]:
+    """The first position that a cut takes from an axis, and how many it takes."""
+    if (span := slice_range(length, *cut)) is None:
+        raise Declined("runtimes disagree on what the Slice takes")
+    return span
+
+
+def piece_of(value: Value) -> Piece | None:
+    """Where a result of Slice, Split or Gather lies in its source, if it is one piece of it."""
+    node = value.node
+    if node is None or node.op not in ("Slice", "Split", "Gather"):
+        return None
+    x = node.inputs[0]
+    try:
+        if node.op == "Slice":
+            cuts = cuts_of(node).items()
+            narrowed = [(a, cut) for a, cut in cuts if cut.step != 1 or value.shape[a] != x.shape[a]]
+            if len(narrowed) != 1 or narrowed[0][1].step != 1:
+                return None
+            axis, cut = narrowed[0]
+            first = taken(x.shape[axis], cut)[0]
+        elif node.op == "Split":
+            axis = axis_of(node)
+            first = sum(earlier.shape[axis] for earlier in node.outputs[: node.outputs.index(value)])
+        else:
+            axis, indices = axis_of(node), node.inputs[1].facts.ints
+            if not indices or node.inputs[1].rank != 1 or indices[0] < 0 <= indices[-1]:
+                return None
+            if indices != tuple(range(indices[0], indices[0] + len(indices))):
+                return None
+            first = indices[0] + (x.shape[axis] if indices[0] < 0 else 0)
+        return Piece(x, axis, first, first + value.shape[axis])
+    except Declined:
+        return None
+
+
+def settled(cut: Cut, length: Size) -> Cut:
+    """The same cut, with constant bounds where the axis' length allows, counted from the front if they can be."""
+    if cut.step < 0:
+        return cut
+    return Cut(_settled_bound(cut.start, length), _settled_bound(cut.end, length), cut.step)
+
+
+def _settled_bound(index: Size, length: Size) -> Size:
+    if isinstance(index, int) and index <= 0:
+        return max(index + length, 0) if index and isinstance(length, int) else index
+    if index == END or index >= length:
+        return END
+    return (
+        index - length
+        if isinstance(index - length, int) and not isinstance(index, int) and index >= 0
+        else index
+    )
+
+
+def sliced(x: Value, cuts: Mapping[int, Cut]) -> Value:
+    """`x` cut on these axes by one Slice, or by none."""
+    kept = {axis: cut for axis in sorted(cuts) if (cut := settled(cuts[axis], x.shape[axis])) != (0, END, 1)}
+    if not kept:
+        return x
+    starts, ends, steps = map(list, zip(*kept.values()))
+    return op.Slice(x, starts, ends, list(kept), None if set(steps) == {1} else steps)
+
+
+def joined(parts: list[Value], axis: int) -> Value:
+    """The parts side by side."""
+    return parts[0] if len(parts) == 1 else op.Concat(*parts, axis=axis)
