@@ -1,5 +1,10 @@
 """A quick slice of the fuzzer, and proof that it notices a broken optimizer."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import onnx
 import pytest
 
@@ -15,8 +20,20 @@ def test_random_graphs_keep_their_results():
     assert findings.checked > 570
 
 
-def test_a_seed_always_makes_the_same_graph():
-    assert generate(7).model == generate(7).model != generate(8).model
+def test_a_seed_makes_the_same_graph_in_every_process():
+    script = (
+        "import zlib; from fuzz.generate import generate; "
+        "print([zlib.crc32(generate(seed).model.SerializeToString()) for seed in range(200)])"
+    )
+    first, second = (
+        subprocess.check_output(
+            [sys.executable, "-c", script],
+            cwd=Path(__file__).parents[1],
+            env=os.environ | {"PYTHONHASHSEED": hash_seed},
+        )
+        for hash_seed in "12"
+    )
+    assert first == second
 
 
 def copy_of(model: onnx.ModelProto, **options) -> onnx.ModelProto:

@@ -25,7 +25,7 @@ def step(*families: str):
     """A step takes any tensor to another. Steps of one family are chained, so that they meet."""
 
     def register(function: Step) -> Step:
-        for family in {"any", *families}:
+        for family in ("any", *families):
             STEPS.setdefault(family, []).append(function)
         return function
 
