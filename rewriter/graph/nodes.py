@@ -106,6 +106,13 @@ class Value:
         return bounds.low
 
     @property
+    def producer(self) -> Node:
+        """The node that computes this value. Reading this declines the rule if there is none."""
+        if self.node is None:
+            raise Declined("no node computes a value", self)
+        return self.node
+
+    @property
     def op(self) -> str | None:
         """The producer's operator."""
         return None if self.node is None else self.node.op
