@@ -24,3 +24,7 @@ from .control import *  # noqa: F403
 from .quantization import *  # noqa: F403
 from .encoders import *  # noqa: F403
 from .shuffles import *  # noqa: F403
+from .convolutions import *  # noqa: F403
+from .products import *  # noqa: F403
+from .scales import *  # noqa: F403
+from .siblings import *  # noqa: F403

@@ -1,0 +1,123 @@
+"""A constant scale and shift along one axis, and when it is safe to apply them somewhere else."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from onnx import TensorProto
+
+from rewriter import Declined, Node, Value, divide_exactly, need, op, product
+
+FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
+STEPS = ("Mul", "Div", "Add", "Sub", "BatchNormalization")
+MAX_FACTOR = 2.0**24  # moving a larger one, or its inverse, could make ordinary values leave float32's range
+MAX_SHIFT = 1024  # a larger one rounds digits away, which is sometimes its purpose
+ONE, ZERO = np.array(1.0), np.array(0.0)
+
+
+class Affine(NamedTuple):
+    """`x * scale + shift`. Each is a float64 scalar, or a vector along `axis`, which counts from the end."""
+
+    scale: np.ndarray = ONE
+    shift: np.ndarray = ZERO
+    axis: int | None = None
+
+    @property
+    def scales(self) -> bool:
+        return self.scale is not ONE and bool((self.scale != 1).any())
+
+    @property
+    def shifts(self) -> bool:
+        return self.shift is not ZERO and bool(self.shift.any())
+
+    def need_axis(self, axis: int) -> None:
+        need(self.axis in (None, axis), "the constant runs along another axis")
+
+    def need_movable(self, dtype: int) -> None:
+        """Decline unless values in between can take the scale, or do without it, and stay in range."""
+        need(dtype != TensorProto.FLOAT16, "float16 has no range to spare")
+        sizes = np.abs(self.scale)
+        need(sizes.min() >= 1 / MAX_FACTOR and sizes.max() <= MAX_FACTOR, "the factor is extreme")
+
+    def then(self, later: Affine, dtype: int) -> Affine:
+        if self.axis is not None:
+            later.need_axis(self.axis)
+        shift = joined_shifts(self.shift * later.scale, later.shift, dtype)
+        return Affine(self.scale * later.scale, shift, self.axis or later.axis)
+
+    def apply(self, x: Value) -> Value:
+        shape = () if self.axis is None else (-1, *[1] * (-1 - self.axis))
+        for key, array, is_needed in (("Mul", self.scale, self.scales), ("Add", self.shift, self.shifts)):
+            if is_needed:
+                x = op.node(key, x, op.constant(np.reshape(array, shape if array.ndim else ()), x.dtype))
+        return x
+
+    def ahead_of(self, node: Node) -> Affine:
+        """The same map on the operand of a Transpose or a view."""
+        if self.axis is None:
+            return self
+        before, after = node.inputs[0].shape, node.out.shape
+        if node.op == "Transpose":
+            perm = node.attrs.get("perm") or range(len(before))[::-1]
+            return self._replace(axis=perm[self.axis] % len(before) - len(before))
+        length, stride = after[self.axis], product(after[self.axis :][1:])
+        for axis in range(-len(before), 0):
+            size, repeats = before[axis], divide_exactly(stride, product(before[axis:][1:]))
+            if not (isinstance(size, int) and isinstance(repeats, int) and isinstance(length, int)):
+                continue
+            if size and repeats and size % (length * repeats) == 0:
+                scale, shift = (np.resize(np.repeat(a, repeats), size) if a.ndim else a for a in self[:2])
+                return Affine(scale, shift, axis)
+        raise Declined("the view spreads the constant over several axes")
+
+
+def joined_shifts(earlier: np.ndarray, later: np.ndarray, dtype: int) -> np.ndarray:
+    """Their sum, unless adding it in one go differs by more than rounding."""
+    first, second = np.abs(earlier).max(initial=0), np.abs(later).max(initial=0)
+    if second:
+        need(first <= MAX_SHIFT, "the first shift rounds digits away")
+        least_share = 2.0**-5 if dtype == TensorProto.FLOAT16 else 2.0**-12
+        need(second >= first * least_share, "the second shift is an epsilon, which the first would swallow")
+    return np.asarray(earlier + later)
+
+
+def step_of(node: Node | None) -> tuple[Value, Affine] | None:
+    """The operand and the map, if the node only scales or shifts it by finite constants along one axis."""
+    if node is None or node.op not in STEPS or node.out.dtype not in FLOATS:
+        return None
+    if node.op == "BatchNormalization":
+        return _batch_normalization(node)
+    x, constant = node.inputs[:: -1 if node.inputs[0].is_constant else 1]
+    is_reversed = constant is node.inputs[0]
+    if not constant.is_constant or (is_reversed and node.op == "Div") or 0 in constant.shape:
+        return None
+    axes = [axis for axis in range(-constant.rank, 0) if constant.shape[axis] != 1]
+    if len(axes) > 1 or x.facts.shape is None or x.shape != node.out.facts.shape:
+        return None
+    array, axis = constant.array.astype(np.float64).reshape(-1 if axes else ()), axes[0] if axes else None
+    if not np.isfinite(array).all() or (node.op == "Div" and np.abs(array).min() < 1 / MAX_FACTOR):
+        return None
+    if node.op in ("Mul", "Div"):
+        return x, Affine(array if node.op == "Mul" else 1 / array, ZERO, axis)
+    if node.op == "Add":
+        return x, Affine(ONE, array, axis)
+    return x, Affine(-ONE, array, axis) if is_reversed else Affine(ONE, -array, axis)
+
+
+def is_inference(node: Node) -> bool:
+    """Whether a BatchNormalization uses its stored statistics, one for each channel."""
+    return len(node.outputs) == 1 and not node.attrs.get("training_mode") and node.attrs.get("spatial", 1)
+
+
+def _batch_normalization(node: Node) -> tuple[Value, Affine] | None:
+    x, *statistics = node.inputs
+    if not is_inference(node) or (x.facts.rank or 0) < 2:
+        return None
+    if not all(value.is_constant and value.shape == x.shape[1:2] != (0,) for value in statistics):
+        return None
+    gain, bias, mean, variance = (value.array.astype(np.float64) for value in statistics)
+    with np.errstate(all="ignore"):
+        scale = gain / np.sqrt(variance + node.attrs["epsilon"])
+        shift = bias - mean * scale
+    return (x, Affine(scale, shift, 1 - x.rank)) if np.isfinite(scale + shift).all() else None

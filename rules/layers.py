@@ -1,0 +1,154 @@
+"""Operators with constant weights, and how those take in a scale and a shift from either side.
+
+Each function checks first and returns a plan. No weight is read until the plan is called.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+from onnx import TensorProto
+
+from rewriter import Declined, Node, Value, need, op
+
+from .affine import MAX_SHIFT, Affine, is_inference, joined_shifts
+
+Plan: TypeAlias = Callable[[], Value]
+
+LINEAR_LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+NORMALIZATIONS = ("BatchNormalization", "InstanceNormalization", "LayerNormalization", "RMSNormalization")
+MAX_COPIED = 64  # elements of a matrix that has other users
+
+
+def static_shape(weight: Value) -> tuple[int, ...]:
+    assert weight.tensor is not None
+    return weight.tensor.shape
+
+
+def need_own(weight: Value) -> None:
+    need(weight.is_constant, "the weights are not constant")
+    if weight.is_shared and weight.rank > 1:
+        need(math.prod(static_shape(weight)) <= MAX_COPIED, "the weights are tied")
+
+
+def scaled(weight: Value, factors: np.ndarray, grouped_shape: tuple[int, ...] | None = None) -> Value:
+    """The weights times factors that broadcast to them, when seen in the given shape."""
+
+    def multiply(array: np.ndarray) -> np.ndarray:
+        grouped = array.reshape(grouped_shape or array.shape)
+        try:
+            with np.errstate(over="raise"):  # `out` spares a float64 copy of the whole
+                result = np.multiply(grouped, factors, dtype=np.float64, out=np.empty_like(grouped))
+        except FloatingPointError:
+            raise Declined("a weight would overflow") from None
+        if weight.dtype == TensorProto.FLOAT16:
+            _need_precision(grouped, result, factors)
+        return result.reshape(array.shape)
+
+    return weight if (factors == 1).all() else op.computed(multiply, weight)
+
+
+def _need_precision(before: np.ndarray, after: np.ndarray, factors: np.ndarray) -> None:
+    """Decline if all the weights that one factor shrinks are subnormal."""
+    shape = (1,) * (after.ndim - factors.ndim) + factors.shape
+    axes = tuple(axis for axis, size in enumerate(shape) if size == 1)
+    old, new = (np.abs(array).max(axes, keepdims=True, initial=0) for array in (before, after))
+    is_kept = (new >= np.minimum(old, np.finfo(after.dtype).smallest_normal)) | (factors == 0)
+    need(is_kept.all(), "the weights would underflow")
+
+
+def with_affine_after(node: Node, affine: Affine) -> Plan:
+    """The layer that gives this one's result scaled and shifted."""
+    x, weight, bias = node.inputs[0], node.inputs[1], node.operand(2)
+    need(not affine.shifts or node.op not in ("MatMul", "RMSNormalization"), "there is no bias to shift")
+    need(weight.is_constant and (bias is None or bias.is_constant), "the weights are not constant")
+    need(len(node.outputs) == 1 and weight.dtype == node.out.dtype, "it has statistics, or mixes types")
+    need(node.op != "BatchNormalization" or is_inference(node), "it is in training mode")
+    if affine.scales:
+        need_own(weight)
+    scale, shape, attributes = affine.scale, None, dict(node.attrs)
+    if node.op in ("Gemm", "MatMul", "LayerNormalization", "RMSNormalization"):
+        affine.need_axis(-1)
+        need(node.op != "MatMul" or weight.rank > 1 or affine.axis is None, "the product has no columns")
+        if node.op in NORMALIZATIONS:
+            need(weight.shape[-1:] == x.shape[-1:], "the scale is broadcast")
+        factors = scale.reshape(-1, 1) if attributes.get("transB") else scale
+    else:
+        affine.need_axis(1 - node.out.rank)
+        factors = scale.reshape(-1, *[1] * (weight.rank - 1))
+        if node.op == "ConvTranspose" and scale.ndim:
+            shape, factors = _by_group(node), scale.reshape(attributes["group"], 1, -1, 1)
+    beta = attributes.pop("beta", 1)
+
+    def build() -> Value:
+        new_bias = bias
+        if bias is not None or affine.shifts:
+            old = _bias_array(node) * beta * scale
+            new_bias = op.constant(joined_shifts(old, affine.shift, weight.dtype), (bias or weight).dtype)
+        return op.node(node.op, x, scaled(weight, factors, shape), new_bias, *node.inputs[3:], **attributes)
+
+    return build
+
+
+def with_affine_before(node: Node, x: Value, affine: Affine) -> Plan:
+    """The layer that takes x where this one takes x scaled and shifted. A MatMul gains an Add for a shift."""
+    weight, bias = node.inputs[1], node.operand(2)
+    need_own(weight)
+    need(0 not in weight.shape and not node.attrs.get("transA"), "it is empty, or transposes its operand")
+    attributes = dict(node.attrs)
+    # The weights are seen as [groups, before, input channels, after].
+    if node.op in ("Gemm", "MatMul"):
+        affine.need_axis(-1)
+        need(weight.rank == 2, "the weights are not a matrix")
+        rows, columns = static_shape(weight)
+        shape = (1, rows, columns, 1) if attributes.get("transB") else (1, 1, rows, columns)
+    else:
+        affine.need_axis(1 - x.rank)
+        shape = _by_group(node) if node.op == "Conv" else (1, 1, static_shape(weight)[0], -1)
+    if affine.shifts:
+        need(node.op != "ConvTranspose" and not is_padded(node), "the borders would not be shifted")
+        need(bias is None or bias.is_constant, "the bias is not constant")
+        need(np.abs(affine.shift).max() <= MAX_SHIFT / 4, "the shift would cancel digits of the sum")
+
+    def by_channel(array: np.ndarray) -> np.ndarray:
+        return array.reshape(shape[0], 1, -1, 1) if array.ndim else array
+
+    def build() -> Value:
+        new_weight = scaled(weight, by_channel(affine.scale), shape)
+        if not affine.shifts:
+            return op.like(node, x, new_weight, bias)
+        grouped = weight.array.reshape(shape)
+        shift = np.broadcast_to(by_channel(affine.shift), (shape[0], 1, shape[2], 1))[:, 0, :, 0]
+        gained = np.einsum("gbia,gi->gb" if node.op == "Conv" else "gbia,gi->ba", grouped, shift).ravel()
+        need(np.isfinite(gained).all(), "a weight is not finite")
+        if node.op == "MatMul":
+            return op.Add(op.MatMul(x, new_weight), op.constant(gained, x.dtype))
+        total = gained * attributes.get("alpha", 1) + _bias_array(node) * attributes.get("beta", 1)
+        others = {name: value for name, value in attributes.items() if name != "beta"}
+        return op.node(node.op, x, new_weight, op.constant(total, x.dtype), **others)
+
+    return build
+
+
+def is_padded(node: Node) -> bool:
+    return any(node.attrs.get("pads", ())) or node.attrs.get("auto_pad", "NOTSET").startswith("SAME")
+
+
+def _by_group(node: Node) -> tuple[int, ...]:
+    """A convolution's weights with the groups as an axis of their own, and the window as one axis."""
+    groups, (first, second, *_) = node.attrs["group"], static_shape(node.inputs[1])
+    need(first and second, "the weights are empty")
+    return groups, first // groups, second, -1
+
+
+def _bias_array(node: Node) -> np.ndarray:
+    if (bias := node.operand(2)) is not None:
+        return bias.array.astype(np.float64)
+    if node.op == "LayerNormalization":
+        return np.zeros(node.inputs[1].shape)
+    channels = node.out.shape[1]
+    need(isinstance(channels, int), "the number of channels is not known")
+    return np.zeros(channels)  # type: ignore[arg-type]
