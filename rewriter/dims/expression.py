@@ -14,6 +14,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import sympy
+import sympy.tensor.tensor  # sympy would import this in the middle of the first sum
 
 if TYPE_CHECKING:
     from .knowledge import Knowledge
@@ -114,6 +115,11 @@ class Dim:
         from .spelling import text_of
 
         return text_of(self)
+
+    @property
+    def largest_factor(self) -> int:
+        """The largest magnitude among the terms' factors and the constant."""
+        return max(abs(self.constant), *(abs(factor) for _, factor in self.terms))
 
     @property
     def atoms(self) -> list[Dim]:
@@ -219,7 +225,8 @@ def polynomial(terms: tuple[tuple[Monomial, int], ...], constant: int = 0) -> Si
 
 def product(sizes: Iterable[Size]) -> Size:
     """The product, which for a shape is its element count."""
-    number, symbolic = 1, None
+    number = 1
+    symbolic: Size | None = None
     for size in sizes:
         if isinstance(size, int):
             number *= size

@@ -9,7 +9,7 @@ from collections import ChainMap
 from collections.abc import Iterator, MutableMapping
 
 from .algebra import Algebra
-from .expression import ACTIVE_KNOWLEDGE, Dim, Kind, Size, divide_exactly, product, symbol
+from .expression import ACTIVE_KNOWLEDGE, Dim, Kind, Size, TooComplexError, divide_exactly, product, symbol
 
 
 class ContradictionError(Exception):
@@ -42,8 +42,9 @@ class Knowledge(Algebra):
         if isinstance(size, int):
             return size
         if (resolved := self._resolved.get(size)) is None:
-            self._resolved[size] = size  # ends the recursion of `h == 32 * (h // 32)`
-            resolved = self._resolved[size] = self._rebuild(size)
+            resolved = self._resolved[size] = size  # ends the recursion of `h == 32 * (h // 32)`
+            with contextlib.suppress(TooComplexError):
+                resolved = self._resolved[size] = self._rebuild(size)
         return resolved
 
     def _rebuild(self, dim: Dim) -> Size:
@@ -76,6 +77,10 @@ class Knowledge(Algebra):
             gaps = [new - low if isinstance(low, Dim) else 0, high - new if isinstance(high, Dim) else 0]
             self._facts[new] = tuple(gap for gap in gaps if isinstance(gap, Dim))
         return new
+
+    def upper_limits(self, atom: Dim) -> list[Size]:
+        """The dims that the atom was stated not to exceed."""
+        return [gap + atom for gap in self._facts.get(atom, ()) if ((atom,), -1) in gap.terms]
 
     def rename(self, new: Dim, old: Size) -> None:
         """Say that a symbol that was just born is a dim that was there before."""
@@ -141,7 +146,7 @@ class Knowledge(Algebra):
         if isinstance(gap, int) or self.at_most(a + 1, b) or self.at_most(b + 1, a):
             raise ContradictionError(f"{a} is not {b}")
         gap = self._without_nonzero_factors(gap)
-        if isinstance(gap, int):
+        if isinstance(gap, int) or gap.constant % math.gcd(*(factor for _, factor in gap.terms)):
             raise ContradictionError(f"{a} is not {b}")
         if not self.is_learning:
             return
@@ -154,7 +159,8 @@ class Knowledge(Algebra):
     def _without_nonzero_factors(self, gap: Dim) -> Size:
         """`2 * n * a == 2 * n * b` says `a == b` only if `n` cannot be zero."""
         reduced: Size = gap
-        for divisor in [math.gcd(gap.constant, *(factor for _, factor in gap.terms)), *gap.terms[0][0]]:
+        common: Size = math.gcd(gap.constant, *(factor for _, factor in gap.terms))
+        for divisor in (common, *gap.terms[0][0]):
             if self.bounds(divisor)[0] >= 1 and (quotient := divide_exactly(reduced, divisor)) is not None:
                 reduced = quotient
         return reduced

@@ -7,6 +7,7 @@ import functools
 import operator
 import warnings
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from .expression import MAX_COEFFICIENT, Size
 from .functions import floor_div, maximum, minimum
@@ -34,13 +35,16 @@ def with_numbers(text: str, numbers: Mapping[str, int]) -> str:
     """The statement in a standard spelling, with numbers in the place of some names."""
 
     class Pin(ast.NodeTransformer):
-        def visit_Call(self, node: ast.Call) -> ast.AST:
-            node.args = [self.visit(argument) for argument in node.args]
-            return node
-
-        def visit(self, node: ast.AST) -> ast.AST:
+        def visit(self, node: ast.AST) -> Any:
+            if isinstance(node, ast.Call):  # whose function's name is no dim
+                node.args = [self.visit(argument) for argument in node.args]
+                return node
             name = _name_in(node)
-            return ast.Constant(int(numbers[name])) if name in numbers else super().visit(node)
+            return (
+                self.generic_visit(node)
+                if name is None or name not in numbers
+                else ast.Constant(int(numbers[name]))
+            )
 
     return ast.unparse(Pin().visit(_parse(text)))
 
@@ -81,9 +85,9 @@ def _learn_relation(relation: ast.cmpop, a: Size, b: Size) -> None:
         case ast.Eq():
             known().learn_equal(a, b)
         case ast.LtE() | ast.Lt():
-            known().learn_at_most(a + isinstance(relation, ast.Lt) * 1, b)
+            known().learn_at_most(a + int(isinstance(relation, ast.Lt)), b)
         case ast.GtE() | ast.Gt():
-            known().learn_at_most(b + isinstance(relation, ast.Gt) * 1, a)
+            known().learn_at_most(b + int(isinstance(relation, ast.Gt)), a)
         case _:
             raise StatementError("it has to compare with ==, <, <=, > or >=")
 

@@ -20,7 +20,9 @@ MAX_FLOAT_CONTENTS = 8  # few, or each layer's bias would make facts that no oth
 MAX_BOUNDED = 4096  # an integer constant up to this size is read for its bounds
 
 BOOL, FLOAT, INT32, INT64 = TensorProto.BOOL, TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64
-FLOAT_TYPES = frozenset({TensorProto.FLOAT16, TensorProto.BFLOAT16, FLOAT, TensorProto.DOUBLE})
+FLOAT_TYPES: frozenset[int] = frozenset(
+    {TensorProto.FLOAT16, TensorProto.BFLOAT16, FLOAT, TensorProto.DOUBLE}
+)
 INTEGER_RANGES: dict[int, tuple[int, int]] = {
     BOOL: (0, 1),
     **{
@@ -44,6 +46,13 @@ class Bounds(NamedTuple):
         return not self.may_be_nan and -math.inf < self.low and self.high < math.inf
 
 
+class Fractions(NamedTuple):
+    """The exact elements of a small float tensor that was computed from dims."""
+
+    numerators: tuple[Size, ...]
+    denominator: int  # a power of two
+
+
 class Facts(NamedTuple):
     """Immutable and hashable, so that inference can be memoized on it. None, and a dtype of 0, mean unknown."""
 
@@ -55,6 +64,7 @@ class Facts(NamedTuple):
     kind: Literal["tensor", "sequence", "optional", "other"] = "tensor"
     element: Facts | None = None  # what holds for all that a sequence or an optional contains
     items: tuple[Facts, ...] | None = None  # of a sequence or an optional whose length is known
+    fractions: Fractions | None = None
 
     @property
     def rank(self) -> int | None:

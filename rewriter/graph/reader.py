@@ -145,7 +145,7 @@ class _Reader:
         return InvalidModelError(f"{subject} {cause}. Export the model again.") if self.sort else _Unsorted()
 
     def read_node(self, proto: NodeProto, inputs: list[Any], graph: Graph, scope: Scope) -> Node:
-        while inputs and inputs[-1] is None:
+        while inputs and inputs[-1] is None and proto.op_type != "Loop":  # which needs both of its first two
             inputs.pop()
         attributes = proto.attribute[:]
         subgraphs = {}

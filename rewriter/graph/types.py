@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from onnx import TensorShapeProto, TypeProto, ValueInfoProto
 
-from ..dims import Dim, spell
+from ..dims import Dim, Size, spell, symbol
 from .facts import Facts
 from .nodes import Graph
 
@@ -22,6 +22,7 @@ class TypeWriter:
         self._taken = {dim.dim_param for info in interface for dim in _dims(info.type)}
         self._sayable = {dim.dim_param for info in main.proto.input for dim in _dims(info.type)}
         self._plain_names = (name for n in itertools.count() if (name := f"dim_{n}") not in self._taken)
+        self._knowledge = main.knowledge
         self._names: dict[Dim, str] = {}
         self._types: dict[Facts, TypeProto | None] = {}
 
@@ -51,10 +52,15 @@ class TypeWriter:
             info.type.tensor_type.CopyFrom(derived.tensor_type)
             return
         for dim, new, size in zip(declared, _dims(derived), facts.shape):
-            is_named = dim.dim_param not in PLACEHOLDER_NAMES
+            is_named = dim.dim_param not in PLACEHOLDER_NAMES and not self._is_refuted(dim.dim_param, size)
             is_unchallenged = dim.dim_value > 0 and isinstance(size, Dim) and size.is_inner
             if not is_named and not is_unchallenged:
                 dim.MergeFrom(new)
+
+    def _is_refuted(self, name: str, size: Size) -> bool:
+        """Whether the name is that of an input's dim which is pinned to another size."""
+        named = self._knowledge.resolve(symbol(name))
+        return name in self._sayable and isinstance(named, int) and named != size
 
     def _build(self, facts: Facts) -> TypeProto | None:
         proto = TypeProto()
@@ -80,7 +86,7 @@ class TypeWriter:
 
     def _name(self, dim: Dim) -> str:
         if (name := self._names.get(dim)) is None:
-            is_sayable = all(symbol.name in self._sayable for symbol in dim.symbols)
+            is_sayable = all(part.name in self._sayable for part in dim.symbols)
             name = self._names[dim] = (is_sayable and spell(dim)) or next(self._plain_names)
         return name
 
@@ -104,4 +110,5 @@ def annotate(graph: Graph, types: TypeWriter, own: Iterable[Graph]) -> None:
             (types.describe_output if part is graph else types.describe)(info, value.facts)
         if part is not graph:
             for value in part.inputs:
-                types.describe(value.declared, value.facts)  # type: ignore[arg-type]
+                if value.declared is not None:
+                    types.describe(value.declared, value.facts)

@@ -41,7 +41,8 @@ class Operator:
             return f"it cannot take {len(dtypes)} operands"
         if not schema.min_outputs <= output_count <= schema.max_outputs:
             return f"it cannot have {output_count} results"
-        if missing := [i for i in schema.needed_inputs if i < len(dtypes) and dtypes[i] is None]:
+        last = len(schema.input_types) - 1  # which stands for all further operands
+        if missing := [i for i, x in enumerate(dtypes) if x is None and min(i, last) in schema.needed_inputs]:
             return f"operand {missing[0]} is missing"
         if not schema.has_subgraphs and (unset := schema.required - {*self.given, *self.lifted}):
             return f"the attribute {min(unset)!r} is missing"

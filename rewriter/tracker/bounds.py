@@ -15,6 +15,7 @@ from ..graph.nodes import Node
 from ..graph.tensors import NUMPY_TYPES
 from ..operators import VIEWS
 from .joining import hull
+from .registry import words
 
 # Takes the node, the result's type and the operands' facts. It need not think of rounding or wrapping.
 Rule: TypeAlias = Callable[..., Bounds | None]
@@ -91,8 +92,8 @@ def _bounds(*ops: str) -> Callable[[Rule], Rule]:
     return register
 
 
-@_bounds(*VIEWS, *"Compress DepthToSpace Expand Gather GatherElements GatherND ReverseSequence".split())
-@_bounds(*"Slice SpaceToDepth Split Tile TopK Transpose Unique".split())
+@_bounds(*VIEWS, *words("Compress DepthToSpace Expand Gather GatherElements GatherND ReverseSequence"))
+@_bounds(*words("Slice SpaceToDepth Split Tile TopK Transpose Unique"))
 def _picked(node: Node, dtype: int, x: Facts, *others: Facts | None) -> Bounds:
     return range_of(x)
 
@@ -266,7 +267,7 @@ def _clip(node: Node, dtype: int, x: Facts, low: Facts | None = None, high: Fact
 def _quotient(node: Node, dtype: int, dividend: Facts, divisor: Facts) -> Bounds | None:
     a, b = range_of(dividend), range_of(divisor)
     if dtype in INTEGER_RANGES:
-        step = max(int(b.low), 1)
+        step = max(b.low, 1)
         return Bounds(min(-(-a.low // step), 0), max(a.high // step, 0), False) if b.low >= 0 else None
     if _may_be_zero(b) or not b.is_finite:
         return None

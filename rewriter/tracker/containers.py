@@ -115,10 +115,13 @@ def concat_from_sequence(node: Node, sequence: Facts) -> Facts:
         axis = positive_axis(node.attrs["axis"], len(x.shape) + 1)
         return Facts(x.dtype, (*x.shape[:axis], 1, *x.shape[axis:]), x.contents)
 
-    if sequence.items:
+    axis, part = node.attrs["axis"], with_axis(_element(sequence))
+    if part.shape is None:
+        return Facts(part.dtype)
+    shape = replaced(part.shape, axis, VARYING)
+    if sequence.items and shape.count(VARYING) == 1:
         return concat(node, *map(with_axis, sequence.items))
-    part = with_axis(_element(sequence))
-    return instantiated(Facts(part.dtype, part.shape and replaced(part.shape, node.attrs["axis"], VARYING)))
+    return instantiated(Facts(part.dtype, shape))
 
 
 @infers("Optional")

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from ..dims import Dim, Knowledge, Size, known, maximum
+from ..dims import Dim, Kind, Knowledge, Size, known, maximum
 from ..graph.facts import BOOL, INT64, UNKNOWN, Bounds, Facts
 from ..graph.nodes import Graph, Node
 from .bounds import LARGEST_DIM, range_of
@@ -90,9 +90,16 @@ def _joined_branches(branches: list[Graph], results: list[list[Facts]]) -> list[
 
     def common(a: Size, b: Size) -> Size:
         """A branch may know a dim as a number that the other knows by name."""
-        return a if second.resolve(a) == b else b if first.resolve(b) == a else VARYING
+        if a == b or (_is_polynomial(a) and second.resolve(a) == b):
+            return a
+        return b if _is_polynomial(b) and first.resolve(b) == a else VARYING
 
     return [instantiated(join(a, b, common)) for a, b in zip(*results)]
+
+
+def _is_polynomial(size: Size) -> bool:
+    """A quotient or a broadcast has a value only in the branch that computes it."""
+    return isinstance(size, int) or all(atom.kind is Kind.SYMBOL for atom in size.atoms)
 
 
 def _only_viable_branch(
@@ -161,7 +168,7 @@ def _stacked(body: Graph, index: int, facts: Facts, count: Size, axis: int = 0) 
     shape = facts.shape
     if shape is not None and not count > 0:
         # After no round at all, onnxruntime makes up a shape from the declared one.
-        declared = body.proto.output[index].type.tensor_type
+        declared = body.declared_outputs[index].type.tensor_type
         if not declared.HasField("shape") or len(declared.shape.dim) != len(shape):
             return Facts(facts.dtype)
         shape = tuple(

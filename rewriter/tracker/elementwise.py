@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 
@@ -12,18 +13,19 @@ from ..dims import Dim, Kind, Size, broadcast, floor_div, known, maximum, minimu
 from ..graph.facts import BOOL, INT32, INT64, INTEGER_RANGES, Facts, Shape, is_small
 from ..graph.nodes import Node
 from ..operators import BROADCASTING, UNARY_ELEMENTWISE
-from .registry import CannotRun, infers
+from .floats import exact_floats, truncated
+from .registry import CannotRun, infers, static, words
 
-_PREDICATES = frozenset("Equal Less LessOrEqual Greater GreaterOrEqual IsInf IsNaN".split())
+_PREDICATES = frozenset(words("Equal Less LessOrEqual Greater GreaterOrEqual IsInf IsNaN"))
 # A model that does arithmetic on dims relies on its not overflowing. Factors this large suggest otherwise.
-_SUSPECT_FACTOR = {INT32: 1 << 12, INT64: 1 << 31}
+_SUSPECT_FACTOR: dict[int, int] = {INT32: 1 << 12, INT64: 1 << 31}
 
 
 def broadcast_shapes(*shapes: Shape | None) -> Shape | None:
     """The shape that multidirectional broadcasting gives."""
     if None in shapes:
         return None
-    distinct: list[Shape] = list(dict.fromkeys(shapes))  # type: ignore[arg-type]
+    distinct = [shape for shape in dict.fromkeys(shapes) if shape is not None]
     if len(distinct) == 1:
         return distinct[0]
     rank = max(map(len, distinct))
@@ -41,16 +43,21 @@ def _broadcast_pair(a: Size, b: Size) -> Size:
             raise CannotRun(f"the dims {a} and {b} do not broadcast")
         known().learn_equal(a, b)
     for clamped, whole in ((a, b), (b, a)):
-        # Min(n, 512) is 1 only where n is, so beside n it has to be n: a table of positions limits the length.
-        if isinstance(clamped, Dim) and clamped.kind is Kind.MIN and whole in clamped.args:
-            if all(limit == whole or limit > 1 for limit in clamped.args):
-                known().learn_equal(clamped, whole)
+        if _is_cut_to_a_limit(clamped, whole):
+            known().learn_equal(clamped, whole)
     return broadcast(known().resolve(a), known().resolve(b))
+
+
+def _is_cut_to_a_limit(clamped: Size, whole: Size) -> bool:
+    """Min(n, 512) is 1 only where n is, so beside n it has to be n: a table of positions limits a length."""
+    if not isinstance(clamped, Dim) or clamped.kind is not Kind.MIN or whole not in clamped.args:
+        return False
+    return all(limit == whole or limit > 1 for limit in clamped.args)
 
 
 def as_array(facts: Facts) -> np.ndarray:
     """The contents of a small tensor as an array of dims, with None for the unknown ones."""
-    array = np.empty(facts.shape, object)  # type: ignore[type-var]
+    array = np.empty(static(facts.shape), object)
     if facts.contents is not None:
         array.ravel()[:] = facts.contents
     return array
@@ -58,12 +65,9 @@ def as_array(facts: Facts) -> np.ndarray:
 
 def is_followed(dtype: int, shape: Shape | None) -> bool:
     """Whether the elements of such a tensor are tracked one by one."""
-    if dtype not in INTEGER_RANGES or shape is None:
+    if dtype not in INTEGER_RANGES or shape is None or not all(type(size) is int for size in shape):
         return False
-    return all(isinstance(size, int) and is_small(dtype, size) for size in shape) and is_small(
-        dtype,
-        int(np.prod(shape)),  # type: ignore[arg-type]
-    )
+    return is_small(dtype, max([math.prod(static(shape)), *static(shape)]))
 
 
 def with_contents(dtype: int, shape: Shape | None, items: Sequence[Size | None]) -> Facts:
@@ -79,7 +83,7 @@ def _fits(size: Size, dtype: int) -> bool:
         return True
     if isinstance(size, int) or dtype not in _SUSPECT_FACTOR or low > most or high < least:
         return False
-    return max(abs(size.constant), *(abs(factor) for _, factor in size.terms)) < _SUSPECT_FACTOR[dtype]
+    return size.largest_factor < _SUSPECT_FACTOR[dtype]
 
 
 def _truncating_div(a: Size, b: Size) -> Size | None:
@@ -126,18 +130,22 @@ _LOGIC: dict[str, Callable[..., Size | None]] = {
 }
 
 
+def _is_nonzero(a: Size) -> int | None:
+    return _decide(a > 0 or a < 0, a == 0)
+
+
 def _apply(op: str, dtype: int, shape: Shape | None, operands: Sequence[Facts]) -> Facts:
-    function = _ARITHMETIC.get(op) or _LOGIC.get(op)
+    if dtype not in INTEGER_RANGES:
+        return Facts(dtype, shape, fractions=exact_floats(op, dtype, operands))
+    if op == "Cast" and dtype != BOOL and (fractions := operands[0].fractions) and is_followed(dtype, shape):
+        return with_contents(dtype, shape, truncated(fractions))
+    function = _is_nonzero if (op, dtype) == ("Cast", BOOL) else _ARITHMETIC.get(op) or _LOGIC.get(op)
     if function is None or all(x.contents is None for x in operands) or not is_followed(dtype, shape):
         return Facts(dtype, shape)
-    if op == "Cast" and dtype == BOOL:
-        function = lambda a: _decide(a > 0 or a < 0, a == 0)  # noqa: E731
     if not all(is_followed(x.dtype, x.shape) for x in operands):
         return Facts(dtype, shape)
     columns = [
-        x.contents
-        if x.contents is not None and x.shape == shape
-        else np.broadcast_to(as_array(x), shape).flat  # type: ignore[call-overload]
+        x.contents if x.contents and x.shape == shape else np.broadcast_to(as_array(x), static(shape)).flat
         for x in operands
     ]
     items = [function(*row) if op in _LOGIC or None not in row else None for row in zip(*columns)]
@@ -146,6 +154,7 @@ def _apply(op: str, dtype: int, shape: Shape | None, operands: Sequence[Facts]) 
 
 @infers(*BROADCASTING, *UNARY_ELEMENTWISE)
 def elementwise(node: Node, *operands: Facts) -> Facts:
+    dtype: int
     if node.op in _PREDICATES:
         dtype = BOOL
     elif node.op == "Cast":
@@ -164,7 +173,9 @@ def cast_like(node: Node, x: Facts, like: Facts) -> Facts:
 @infers("Clip")
 def clip(node: Node, x: Facts, low: Facts | None = None, high: Facts | None = None) -> Facts:
     result = Facts(x.dtype, x.shape, x.contents)
+    if any(limit and isinstance(limit.size, int) and limit.size != 1 for limit in (low, high)):
+        raise CannotRun("a limit is not a single number")
     for op, limit in (("Max", low), ("Min", high)):
         if limit is not None:
-            result = _apply(op, x.dtype, x.shape, [result, limit._replace(shape=())])
+            result = _apply(op, x.dtype, x.shape, [result, Facts(limit.dtype, (), limit.contents)])
     return result

@@ -11,12 +11,13 @@ from ..graph.facts import Facts
 from ..graph.nodes import Node
 from ..graph.tensors import NUMPY_TYPES
 from .fallback import standalone_proto
-from .kernels import KERNELS, is_plain
+from .kernels import KERNELS, Kernel, is_plain
+from .registry import words
 
 # `onnx.reference` is right on these, and does not loop over elements in Python.
 _REFERENCE_OPERATORS = frozenset(
-    """Celu DepthToSpace Elu EyeLike HardSigmoid HardSwish LeakyRelu PRelu Selu Shrink Softsign SpaceToDepth
-    ThresholdedRelu""".split()
+    words("""Celu DepthToSpace Elu EyeLike HardSigmoid HardSwish LeakyRelu PRelu Selu Shrink Softsign SpaceToDepth
+    ThresholdedRelu""")
 )
 
 
@@ -24,7 +25,9 @@ def evaluate(
     node: Node, arrays: list[np.ndarray | None], results: Sequence[Facts]
 ) -> list[np.ndarray] | None:
     """The node's results, which may be views of the operands. None if it is to be left to the runtime."""
-    kernel = KERNELS.get(node.op) or (_by_reference if node.op in _REFERENCE_OPERATORS else None)
+    kernel: Kernel | None = KERNELS.get(node.op) or (
+        _by_reference if node.op in _REFERENCE_OPERATORS else None
+    )
     if kernel is None:
         return None
     try:
@@ -52,4 +55,4 @@ def _by_reference(node: Node, *arrays: np.ndarray) -> list[np.ndarray]:
         raise ValueError("runtimes differ on NaN and infinity")
     proto = standalone_proto(node, [True] * len(arrays))
     evaluator = ReferenceEvaluator(proto, opsets={onnx.defs.ONNX_DOMAIN: node.operator.opset})
-    return list(evaluator.run(None, dict(zip(proto.input, arrays))))
+    return [np.asarray(result) for result in evaluator.run(None, dict(zip(proto.input, arrays)))]

@@ -54,7 +54,8 @@ def infer_with_onnx(node: Node, *operands: Facts | None) -> list[Facts]:
         return infer_unknown(node)
     proto = standalone_proto(node, [facts is not None for facts in operands])
     names: dict[Size, str] = {}
-    types, data = {}, {}
+    types: dict[str, TypeProto] = {}
+    data: dict[str, TensorProto] = {}
     for name, facts in zip(proto.input, operands):
         if facts is not None:
             types[name] = _type_proto(facts, names)
@@ -75,10 +76,7 @@ def infer_with_onnx(node: Node, *operands: Facts | None) -> list[Facts]:
 
 
 def _type_proto(facts: Facts, names: dict[Size, str]) -> TypeProto:
-    if facts.kind == "tensor" and facts.dtype:
-        dims = facts.shape and [
-            size if isinstance(size, int) else names.setdefault(size, f"d{len(names)}")
-            for size in facts.shape
-        ]
-        return onnx.helper.make_tensor_type_proto(facts.dtype, dims)
-    return TypeProto()
+    if facts.kind != "tensor":
+        return TypeProto()
+    dims = [x if isinstance(x, int) else names.setdefault(x, f"d{len(names)}") for x in facts.shape or ()]
+    return onnx.helper.make_tensor_type_proto(facts.dtype, None if facts.shape is None else dims)

@@ -10,7 +10,7 @@ from ..dims import Size, known, product
 from ..graph.facts import Facts
 from ..graph.nodes import Node
 from .registry import CannotRun, fresh, fresh_shape, infers, positive_axes, ranked
-from .views import sizes_in
+from .views import entries, sizes_in
 
 _LARGEST_SCALE_TERM = 1024  # a scale such as 0.3 is no short fraction, so float rounding decides the size
 
@@ -94,8 +94,9 @@ def grid_sample(node: Node, x: Facts, grid: Facts) -> Facts:
 
 @infers("CenterCropPad")
 def center_crop_pad(node: Node, x: Facts, target: Facts) -> Facts:
-    sizes = sizes_in(target)
-    if x.shape is None or sizes is None:
+    wanted = entries(target)
+    if x.shape is None or wanted is None:
         return Facts(x.dtype, fresh_shape(x.rank))
+    sizes = [size if size is not None and size >= 0 else fresh() for size in wanted]
     by_axis = dict(zip(positive_axes(node.attrs.get("axes") or range(len(x.shape)), len(x.shape)), sizes))
     return Facts(x.dtype, tuple(by_axis.get(axis, size) for axis, size in enumerate(x.shape)))

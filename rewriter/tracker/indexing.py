@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -11,7 +12,7 @@ from ..dims import Size, ceil_div, known, maximum, minimum
 from ..graph.facts import FLOAT, INTEGER_RANGES, Facts, Shape
 from ..graph.nodes import Node
 from .elementwise import as_array, broadcast_shapes, is_followed, with_contents
-from .registry import CannotRun, fresh, infers, positive_axes, positive_axis
+from .registry import CannotRun, fresh, infers, positive_axes, positive_axis, replaced, static
 from .views import entries, sizes_in
 
 # Exporters say "to the end" with one of these, and onnxruntime reads them so, even with a negative step.
@@ -78,42 +79,38 @@ def split(node: Node, x: Facts, lengths: Facts | None = None) -> list[Facts]:
         sizes = sizes_in(lengths) or [fresh() for _ in range(count)]
         if len(sizes) != count:
             raise CannotRun(f"it has {len(sizes)} sizes for {count} results")
+    elif "num_outputs" in node.attrs:
+        chunk = ceil_div(total, count)
+        sizes = [*[chunk] * (count - 1), total - chunk * (count - 1)]
+        if not sizes[-1] >= 0:  # where there is too little for the last one, runtimes go their own ways
+            sizes = [chunk, *(fresh(0, chunk) for _ in range(count - 1))]
+            return [Facts(x.dtype, replaced(x.shape, axis, size)) for size in sizes]
     else:
-        sizes = [ceil_div(total, count)] * count
-        if "num_outputs" in node.attrs:
-            sizes[-1] = total - sizes[0] * (count - 1)
-        else:
-            sizes = [total // count] * count
-    if not all(size >= 0 for size in sizes):
-        sizes[-1] = fresh()
-    else:
-        known().learn_equal(sum(sizes), total)
-    before = (slice(None),) * axis
-    return [
-        _moved(
-            x,
-            (*x.shape[:axis], size, *x.shape[axis + 1 :]),
-            lambda a, s=slice(end - size, end): a[*before, s],
-        )  # type: ignore[misc]
-        if isinstance(end, int)
-        else Facts(x.dtype, (*x.shape[:axis], size, *x.shape[axis + 1 :]))
-        for size, end in zip(sizes, itertools.accumulate(sizes))
-    ]
+        sizes = [total // count] * count
+    known().learn_equal(sum(sizes), total)
+    return [_part(x, axis, end - size, end) for size, end in zip(sizes, itertools.accumulate(sizes))]
 
 
-def slice_range(length: Size, start: Size, end: Size, step: int) -> tuple[Size, Size] | None:
+def _part(x: Facts, axis: int, start: Size, end: Size) -> Facts:
+    shape = x.shape and replaced(x.shape, axis, end - start)
+    if not isinstance(start, int) or not isinstance(end, int):
+        return Facts(x.dtype, shape)
+    return _moved(x, shape, lambda array: array.take(range(start, end), axis) if end > start else array[:0])
+
+
+def slice_range(length: Size, start: Size, end: Size, step: Size) -> tuple[Size, Size] | None:
     """The first index that a Slice takes from an axis, and how many it takes. None if that is not known."""
-    low, high = (0, length) if step > 0 else (-1, length - 1)
-    if step < 0 and end in END_MARKERS:
-        return None  # onnxruntime and the specification disagree
+    is_forward = step >= 0  # a step of 0 fails
+    if not is_forward and (not step <= 0 or end in END_MARKERS):
+        return None  # on these ends onnxruntime and the specification disagree
+    low, high = (0, length) if is_forward else (-1, length - 1)
     first = _clamped(start, length, 0, high)
     stop = high if end in END_MARKERS else _clamped(end, length, low, high)
-    if first is None or stop is None:
-        return None
-    return first, ceil_div(maximum(stop - first if step > 0 else first - stop, 0), abs(step))
+    distance, stride = (stop - first, step) if is_forward else (first - stop, -step)
+    return first, ceil_div(maximum(distance, 0), stride)
 
 
-def _clamped(index: Size, length: Size, low: Size, high: Size) -> Size | None:
+def _clamped(index: Size, length: Size, low: Size, high: Size) -> Size:
     if isinstance(index, int) and abs(index) >= _BEYOND_ANY_DIM:
         return high if index > 0 else minimum(low, high)
     if index >= 0:
@@ -144,14 +141,17 @@ def slice_(
     strides = [1] * count if steps is None else vectors[3] or unknown
     shape, picks = list(x.shape), {}
     for axis, start, end, step in zip(chosen, vectors[0] or unknown, vectors[1] or unknown, strides):
-        is_known = start is not None and end is not None and isinstance(step, int)
-        taken = slice_range(shape[axis], start, end, step) if is_known else None  # type: ignore[arg-type]
-        shape[axis] = fresh(0, shape[axis]) if taken is None else taken[1]
-        if x.contents is not None and taken is not None and all(isinstance(part, int) for part in taken):
-            picks[axis] = range(taken[0], taken[0] + taken[1] * step, step)  # type: ignore[arg-type, operator]
-    if len(picks) < count:
+        taken = (
+            None
+            if start is None or end is None or step is None
+            else slice_range(shape[axis], start, end, step)
+        )
+        first, shape[axis] = taken or (None, fresh(0, shape[axis]))
+        if isinstance(first, int) and isinstance(length := shape[axis], int) and isinstance(step, int):
+            picks[axis] = range(first, first + length * step, step)
+    if len(picks) < count or x.contents is None:
         return Facts(x.dtype, tuple(shape))
-    indices = [np.array(picks.get(axis, range(size)), int) for axis, size in enumerate(x.shape)]  # type: ignore[arg-type]
+    indices = [np.array(picks.get(axis, range(size)), int) for axis, size in enumerate(static(x.shape))]
     return _moved(x, tuple(shape), lambda array: array[np.ix_(*indices)])
 
 
@@ -161,22 +161,18 @@ def gather(node: Node, x: Facts, indices: Facts) -> Facts:
         return Facts(x.dtype)
     axis = positive_axis(node.attrs["axis"], len(x.shape))
     shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
-    if not indices.ints:
+    if not (chosen := indices.ints):
         return Facts(x.dtype, shape)
     if all(size > 0 for size in shape):
-        known().learn_at_most(max(max(indices.ints) + 1, -min(indices.ints)), x.shape[axis])
-    return (
-        _moved(x, shape, lambda array: array.take(indices.ints, axis, mode="wrap"))
-        if x.size
-        else Facts(x.dtype, shape)
-    )
+        known().learn_at_most(max(max(chosen) + 1, -min(chosen)), x.shape[axis])
+    return _moved(x, shape, lambda array: array.take(chosen, axis)) if x.contents else Facts(x.dtype, shape)
 
 
 @infers("Expand")
 def expand(node: Node, x: Facts, target: Facts) -> Facts:
     sizes = sizes_in(target)
     shape = None if sizes is None else broadcast_shapes(x.shape, tuple(sizes))
-    return _moved(x, shape, lambda array: np.broadcast_to(array, shape))  # type: ignore[arg-type]
+    return _moved(x, shape, lambda array: np.broadcast_to(array, static(shape)))
 
 
 @infers("Tile")
@@ -188,11 +184,8 @@ def tile(node: Node, x: Facts, repeats: Facts) -> Facts:
     if len(counts) != len(x.shape):
         raise CannotRun(f"it has {len(counts)} repeats for rank {len(x.shape)}")
     shape = tuple(size * count for size, count in zip(x.shape, counts))
-    return (
-        Facts(x.dtype, shape)
-        if repeats.ints is None
-        else _moved(x, shape, lambda a: np.tile(a, repeats.ints))
-    )  # type: ignore[arg-type]
+    times = repeats.ints
+    return Facts(x.dtype, shape) if times is None else _moved(x, shape, lambda array: np.tile(array, times))
 
 
 @infers("Pad")
@@ -221,4 +214,4 @@ def constant_of_shape(node: Node, target: Facts) -> Facts:
     shape = None if sizes is None else tuple(sizes)
     if fill is None or dtype not in INTEGER_RANGES or not is_followed(dtype, shape):
         return Facts(dtype, shape)
-    return Facts(dtype, shape, (int(fill.array().item()),) * int(np.prod(shape)))  # type: ignore[arg-type]
+    return Facts(dtype, shape, (int(fill.array().item()),) * math.prod(static(shape)))

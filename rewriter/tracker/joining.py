@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ..dims import Size, symbol
 from ..graph.facts import UNKNOWN, Bounds, Facts
@@ -52,7 +52,7 @@ def hull(*ranges: Bounds) -> Bounds:
     return Bounds(min(lows), max(highs), any(nans))
 
 
-def _known_contents(items: list[Size | None] | list[Size]) -> tuple[Size | None, ...] | None:
+def _known_contents(items: Sequence[Size | None]) -> tuple[Size | None, ...] | None:
     contents = tuple(None if item is VARYING else item for item in items)
     return None if contents.count(None) == len(contents) else contents
 
@@ -66,6 +66,7 @@ def with_dims(facts: Facts, change: Callable[[Size], Size]) -> Facts:
         contents=facts.contents and _known_contents([item and change(item) for item in facts.contents]),
         element=facts.element and with_dims(facts.element, change),
         items=facts.items and tuple(with_dims(item, change) for item in facts.items),
+        fractions=None,
     )
 
 

@@ -13,6 +13,7 @@ from ..graph.facts import FLOAT_TYPES
 from ..graph.nodes import Node
 from ..graph.tensors import NUMPY_TYPES
 from .indexing import END_MARKERS
+from .registry import words
 
 Array: TypeAlias = np.ndarray
 Kernel: TypeAlias = Callable[..., Any]  # takes the node and its operands, and gives an array or a list
@@ -52,6 +53,12 @@ def _without_nan(x: Array) -> Array:
     return x
 
 
+def _finite(total: Array) -> Array:
+    """Whether a sum overflows to infinity or to NaN depends on the order of its terms."""
+    _require(np.isfinite(total).all())
+    return total
+
+
 def _require_no_wrap(magnitude: Array | float, dtype: np.dtype) -> None:
     """Runtimes take some integer results through doubles, and wrap or saturate as they please."""
     _require(np.all(np.abs(magnitude) <= min(np.iinfo(dtype).max, _EXACT_IN_DOUBLE)))
@@ -81,10 +88,8 @@ def _variadic(function: np.ufunc) -> Callable[..., Array]:
 
 
 _ARITHMETIC: dict[str, Callable[..., Array]] = {
-    **{
-        op: getattr(np, op.lower()) for op in "Abs Ceil Cos Cosh Exp Floor Log Sin Sinh Sqrt Tan Tanh".split()
-    },
-    **{f"A{name}": getattr(np, f"arc{name}") for name in "cos cosh sin sinh tan tanh".split()},
+    **{op: getattr(np, op.lower()) for op in words("Abs Ceil Cos Cosh Exp Floor Log Sin Sinh Sqrt Tan Tanh")},
+    **{f"A{name}": getattr(np, f"arc{name}") for name in words("cos cosh sin sinh tan tanh")},
     "Add": np.add,
     "BitwiseAnd": np.bitwise_and,
     "BitwiseNot": np.invert,
@@ -158,11 +163,11 @@ def _bit_shift(node: Node, x: Array, count: Array) -> Array:
 @_computes("Clip")
 def _clip(node: Node, x: Array, low: Array | None = None, high: Array | None = None) -> Array:
     result = _without_nan(x)
-    if low is None or high is None:  # an omitted limit may mean the largest finite number
-        _require(np.isfinite(result).all())
     for function, limit in ((np.maximum, low), (np.minimum, high)):
         if limit is not None:
             result = function(result, _without_nan(limit).reshape(()))
+    if low is None or high is None:  # an omitted limit may mean the largest finite number
+        _require(np.isfinite(x).all() and np.isfinite(result).all())
     return result.astype(x.dtype, copy=False)
 
 
@@ -180,7 +185,7 @@ def _cast(node: Node, x: Array, like: Array | None = None) -> Array:
 
 @_computes("MatMul")
 def _matmul(node: Node, a: Array, b: Array) -> Array:
-    return np.matmul(_widened(a), _widened(b)).astype(a.dtype, copy=False)
+    return _finite(np.matmul(_widened(a), _widened(b))).astype(a.dtype, copy=False)
 
 
 @_computes("Gemm")
@@ -193,7 +198,7 @@ def _gemm(node: Node, a: Array, b: Array, c: Array | None = None) -> Array:
     if c is not None:
         _require(attrs["beta"] or np.isfinite(_widened(c)).all())
         result += attrs["beta"] * _widened(c)
-    return result.astype(a.dtype, copy=False)
+    return _finite(result).astype(a.dtype, copy=False)
 
 
 _REDUCTIONS: dict[str, Callable[..., Array]] = {
@@ -219,7 +224,8 @@ def _reduce(node: Node, x: Array, axes: Array | None = None) -> Array:
         _require(node.op not in ("ReduceL2", "ReduceLogSum"))
         _require_no_wrap(np.abs(x.astype(float)).sum(), x.dtype)
         _require_no_wrap(reduce(x.astype(float)), x.dtype)
-    return np.asarray(reduce(_without_nan(x))).astype(x.dtype, copy=False)
+    result = np.asarray(reduce(_without_nan(x)))
+    return (result if node.op in ("ReduceMax", "ReduceMin") else _finite(result)).astype(x.dtype, copy=False)
 
 
 @_computes("ArgMax", "ArgMin")
@@ -257,7 +263,7 @@ def _cumulative_sum(node: Node, x: Array, axis_operand: Array) -> Array:
 def _range(node: Node, start: Array, limit: Array, delta: Array) -> Array:
     first, last, step = start.item(), limit.item(), delta.item()
     if start.dtype.kind == "i":
-        return np.arange(first, last, step, start.dtype)
+        return np.arange(first, last, step, dtype=start.dtype)
     _require(start.itemsize >= 4)
     count = max(math.ceil((last - first) / step), 0)
     _require(count == max(math.ceil(((limit - start) / delta).item()), 0))
@@ -290,7 +296,7 @@ def _squeeze(node: Node, x: Array, axes: Array | None = None) -> Array:
 def _slice(
     node: Node, x: Array, starts: Array, ends: Array, axes: Array | None = None, steps: Array | None = None
 ) -> Array:
-    picks = [slice(None)] * x.ndim
+    picks: list[Any] = [slice(None)] * x.ndim
     chosen = range(starts.size) if axes is None else axes.tolist()
     strides = [1] * starts.size if steps is None else steps.tolist()
     for axis, start, end, step in zip(chosen, starts.tolist(), ends.tolist(), strides, strict=True):
@@ -298,7 +304,7 @@ def _slice(
         picks[axis] = slice(
             max(start, -x.shape[axis]), end, step
         )  # ONNX clamps the start to the first element
-    return x[(*picks, ...)]
+    return x[tuple(picks)]
 
 
 @_computes("Split")
@@ -352,7 +358,7 @@ def _one_hot(node: Node, indices: Array, depth: Array, values: Array) -> Array:
 
 
 def _along_axis(indices: Array, axis: int) -> tuple[Array, ...]:
-    places = list(np.indices(indices.shape, sparse=True))
+    places: list[Array] = list(np.indices(indices.shape, sparse=True))
     places[axis] = indices
     return tuple(places)
 

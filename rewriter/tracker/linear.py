@@ -37,9 +37,13 @@ def quantized_matmul(node: Node, *operands: Facts) -> Facts:
 
 @infers("Gemm")
 def gemm(node: Node, a: Facts, b: Facts, c: Facts | None = None) -> Facts:
-    if a.rank == 1:  # onnxruntime takes it as a row
+    left = a.shape
+    if node.operator.opset < 29 and a.rank != 1:
+        left = ranked(a, 2)
+    elif node.operator.opset < 29:  # onnxruntime takes a vector as a matrix
         return Facts(a.dtype, (fresh(), fresh()))
-    left = ranked(a, 2)[:: -1 if node.attrs.get("transA") else 1]
+    if left is not None and node.attrs.get("transA"):
+        left = (*left[:-2], *left[-2:][::-1])
     right = ranked(b, 2)[:: -1 if node.attrs.get("transB") else 1]
     return Facts(a.dtype or b.dtype, product_shape(left, right))
 

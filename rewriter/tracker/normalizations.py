@@ -7,13 +7,13 @@ from onnx import TensorProto
 from ..graph.facts import BOOL, FLOAT, Facts
 from ..graph.nodes import Node
 from .elementwise import broadcast_shapes
-from .registry import infers, positive_axis
+from .registry import infers, positive_axis, words
 
 
 @infers(
-    *"""CumProd CumSum GroupNormalization Hardmax InstanceNormalization LRN LogSoftmax LpNormalization
-    MeanVarianceNormalization ReverseSequence RotaryEmbedding Scatter ScatterElements ScatterND Softmax
-    TensorScatter Trilu""".split()
+    *words("""CumProd CumSum GeGLU GroupNormalization Hardmax InstanceNormalization LRN LogCumSumExp LogSoftmax
+    LpNormalization MeanVarianceNormalization ReverseSequence RotaryEmbedding Scatter ScatterElements
+    ScatterND Softmax SwiGLU TensorScatter Trilu""")
 )
 def like_first(node: Node, x: Facts, *others: Facts | None) -> Facts:
     return Facts(x.dtype, x.shape)

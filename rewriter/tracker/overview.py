@@ -6,13 +6,14 @@ import math
 from dataclasses import dataclass, field
 
 from ..dims import Dim, Knowledge
-from ..graph.facts import Facts
+from ..graph.facts import MAX_CONTENTS, Facts
 from ..graph.nodes import Graph, Node, Value
 from ..operators import split_key, type_name
+from .registry import words
 from .tracker import Tracker
 
 _COUNTED_BY_DATA = frozenset(
-    "Compress ImageDecoder NonMaxSuppression NonZero StringNormalizer StringSplit Unique".split()
+    words("Compress ImageDecoder NonMaxSuppression NonZero StringNormalizer StringSplit Unique")
 )
 
 
@@ -79,10 +80,12 @@ def _row(value: Value, depth: int) -> Row:
     facts = value.facts
     return Row(
         name=value.name or "",
-        op=value.node and _op(value.node),
+        op=None if value.node is None else _op(value.node),
         depth=depth,
         dtype=type_name(facts.dtype) if facts.dtype else "?",
-        shape=facts.shape and tuple(size if isinstance(size, int) else str(size) for size in facts.shape),
+        shape=None
+        if facts.shape is None
+        else tuple(x if isinstance(x, int) else str(x) for x in facts.shape),
         text=str(facts),
         is_resolved=_has_rank(facts) and not _inner_symbols(facts),
     )
@@ -120,11 +123,11 @@ def _reason(node: Node) -> str:
         return "the number of rounds is not known, or a shape changes from round to round"
     if node.op in _COUNTED_BY_DATA:
         return "the size depends on the data"
-    for value in node.inputs:
-        facts = value and value.facts
-        if value and facts and facts.kind != "tensor":
+    for value in filter(None, node.inputs):
+        facts = value.facts
+        if facts.kind != "tensor":
             return f"what {value.name!r} holds is not known"
-        is_vector = facts and facts.rank in (0, 1) and isinstance(facts.size, int) and facts.constant is None
-        if value and facts and is_vector and None in (facts.contents or [None]):
+        is_short = facts.rank in (0, 1) and isinstance(facts.size, int) and facts.size <= MAX_CONTENTS
+        if is_short and not value.is_constant and None in (facts.contents or [None]):
             return f"the numbers in {value.name!r} are known only at run time"
     return "the size is no simple expression in the operands' dims"

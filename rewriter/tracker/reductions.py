@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -12,7 +13,7 @@ from ..graph.facts import INT64, Facts, Shape
 from ..graph.nodes import Node
 from ..operators import REDUCTIONS
 from .elementwise import as_array, is_followed, with_contents
-from .registry import fresh, fresh_shape, infers, positive_axis, replaced, single
+from .registry import fresh, fresh_shape, infers, positive_axis, replaced, single, static
 
 _FOLDS: dict[str, Callable[[Sequence[Size]], Size]] = {
     "ReduceMax": lambda sizes: functools.reduce(maximum, sizes),
@@ -45,7 +46,9 @@ def reduce(node: Node, x: Facts, axes: Facts | None = None) -> Facts:
     shape = _reduced_shape(x.shape, chosen, keepdims)
     if node.op not in _FOLDS or not x.contents or not is_followed(x.dtype, shape):
         return Facts(x.dtype, shape)
-    rows = np.moveaxis(as_array(x), chosen, range(len(chosen))).reshape(-1, product(shape)).T.tolist()
+    rows = (
+        np.moveaxis(as_array(x), chosen, range(len(chosen))).reshape(-1, math.prod(static(shape))).T.tolist()
+    )
     return with_contents(x.dtype, shape, [None if None in row else _FOLDS[node.op](row) for row in rows])
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
 
 from ..dims import Dim, Size
 from ..graph.facts import Facts, Shape
@@ -12,8 +12,8 @@ from ..graph.facts import Facts, Shape
 if TYPE_CHECKING:
     from .tracker import Tracker
 
-# Takes the node and then its operands' facts, None for an omitted one. Results are memoized, so of the node it
-# may use only the operator, the attributes and the number of results. Results that it leaves out are unknown.
+# Takes the node and then its operands' facts, None for an omitted one. Results are memoized, so of the node
+# it may use only the operator, the attributes and the number of results. Results that it omits are unknown.
 Inference: TypeAlias = Callable[..., Facts | Sequence[Facts]]
 F = TypeVar("F", bound=Inference)
 
@@ -33,6 +33,11 @@ def infers(*ops: str) -> Callable[[F], F]:
         return function
 
     return register
+
+
+def words(text: str) -> list[str]:
+    """A long list of operators, written compactly."""
+    return text.split()
 
 
 def fresh(low: Size = 0, high: Size | None = None) -> Dim:
@@ -65,6 +70,11 @@ def ranked(x: Facts, rank: int) -> Shape:
     if len(x.shape) != rank:
         raise CannotRun(f"an operand has rank {len(x.shape)}, not {rank}")
     return x.shape
+
+
+def static(shape: Shape | None) -> tuple[int, ...]:
+    """A shape that is known to consist of numbers, such as that of a tensor with contents."""
+    return cast("tuple[int, ...]", shape)
 
 
 def single(x: Facts | None) -> Size | None:

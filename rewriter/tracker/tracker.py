@@ -8,7 +8,7 @@ from typing import cast
 
 import numpy as np
 
-from ..dims import ContradictionError, Dim, Knowledge, Size, TooComplexError, known
+from ..dims import ContradictionError, Dim, Kind, Knowledge, Size, TooComplexError, known
 from ..errors import InvalidModelError
 from ..graph.facts import UNKNOWN, Facts, is_small
 from ..graph.model import Model
@@ -19,6 +19,7 @@ from .control_flow import infer_subgraphs, track_blindly
 from .evaluation import evaluate
 from .fallback import infer_unknown, infer_with_onnx, needs_stored_types
 from .interface import input_facts
+from .joining import VARYING, instantiated, with_dims
 from .registry import ACTIVE_TRACKER, INFERENCES, CannotRun, Inference
 
 MAX_PASSES = 3
@@ -122,7 +123,13 @@ class Tracker:
             raise CannotRun(objection)
         if node.subgraphs:
             return [self._settled(facts) for facts in infer_subgraphs(self, node, operands)]
-        inferred = self.inferences.get(node.op, infer_with_onnx)(node, *operands)
+        infer = self.inferences.get(node.op, infer_with_onnx)
+        try:
+            inferred = infer(node, *operands)
+        except TooComplexError:  # new names for the long dims keep the rank and the short ones
+            inferred = infer(
+                node, *(facts and instantiated(with_dims(facts, _if_short)) for facts in operands)
+            )
         listed = [inferred] if isinstance(inferred, Facts) else inferred[: len(node.outputs)]
         results = [self._settled(facts) for facts in listed]
         if all(facts.constant is not None for facts in results):
@@ -174,6 +181,10 @@ class Tracker:
             node.symbols = self._born
         self._births[node] = knowledge, results
         return results
+
+
+def _if_short(size: Size) -> Size:
+    return size if isinstance(size, int) or size.kind is Kind.SYMBOL else VARYING
 
 
 def resolved(facts: Facts) -> Facts:

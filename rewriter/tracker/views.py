@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from ..dims import Dim, Size, divide_exactly, floor_div, known, minimum, product
+from ..dims import Dim, Size, divide_exactly, floor_div, known, maximum, minimum, product
 from ..graph.facts import INT64, MAX_CONTENTS, Facts, Shape
 from ..graph.nodes import Node
 from ..operators import DIMS
@@ -17,7 +17,7 @@ MAX_RANK = 64
 def viewed(x: Facts, shape: Shape | None) -> Facts:
     """The same elements in another shape."""
     is_static = shape is not None and all(isinstance(size, int) for size in shape)
-    return Facts(x.dtype, shape, x.contents if is_static else None)
+    return Facts(x.dtype, shape, x.contents, fractions=x.fractions) if is_static else Facts(x.dtype, shape)
 
 
 def entries(vector: Facts) -> Sequence[Size | None] | None:
@@ -97,8 +97,8 @@ def squeeze(node: Node, x: Facts, axes: Facts | None = None) -> Facts:
         is_sure = all(size == 0 or size > 1 or (size == 1 and axes is None) for size in x.shape)
         return viewed(x, tuple(size for size in x.shape if size != 1) if is_sure else None)
     if axes.ints is None:
-        is_counted = isinstance(count, int) and count <= len(x.shape)
-        return Facts(x.dtype, fresh_shape(len(x.shape) - count) if is_counted else None)  # type: ignore[arg-type]
+        rank = len(x.shape) - count if isinstance(count, int) and count <= len(x.shape) else None
+        return Facts(x.dtype, fresh_shape(rank))
     dropped = positive_axes(axes.ints, len(x.shape))
     for axis in dropped:
         known().learn_equal(x.shape[axis], 1)
@@ -135,9 +135,8 @@ def reshape(node: Node, x: Facts, target: Facts) -> Facts:
 
 def is_literal_target(x: Facts, wanted: Sequence[Size | None]) -> bool:
     """Whether a target was computed from dims so that a 0 in it can only be meant as the size 0."""
-    if x.shape is None or not all(_is_size(entry) and entry != 0 for entry in wanted):
-        return False
-    return known().resolve(product(wanted)) == x.size  # type: ignore[arg-type]
+    sizes = [entry for entry in wanted if entry is not None and entry != 0 and entry >= 0]
+    return len(sizes) == len(wanted) and known().resolve(product(sizes)) == x.size
 
 
 def _is_size(entry: Size | None) -> bool:
@@ -161,25 +160,31 @@ def _copying_zero(x: Facts, axis: int, entry: Size | None) -> Size | None:
     return entry + copied * (1 - minimum(entry, 1))
 
 
-def _cancelled(a: Sequence[Size], b: Sequence[Size]) -> tuple[Size, Size, list[Size]]:
-    """The products of both lists without the dims that they share, and those dims."""
+def _cancelled(a: Sequence[Size], b: Sequence[Size]) -> tuple[list[Size], list[Size], list[Size]]:
+    """Both lists without the dims that they share, and those dims."""
     left, right = Counter(a), Counter(b)
-    return product((left - right).elements()), product((right - left).elements()), list(left & right)
+    return list((left - right).elements()), list((right - left).elements()), list(left & right)
 
 
 def _learn_equal_count(before: Shape, after: Sequence[Size]) -> None:
     left, right, shared = _cancelled(before, after)
     if all(size > 0 for size in shared):
-        known().learn_equal(left, right)
+        known().learn_equal(product(left), product(right))
 
 
 def _missing_size(before: Shape, others: Sequence[Size]) -> Size | None:
-    count, divisor, shared = _cancelled(before, list(map(known().resolve, others)))
+    resolve = known().resolve
+    left, right, shared = _cancelled(list(map(resolve, before)), list(map(resolve, others)))
+    count, divisor = product(left), product(right)
     if divisor == 0 or 0 in shared:
         return None
-    if (quotient := divide_exactly(count, divisor)) is not None:
+    may_be_zero = [size for size in shared if not size > 0]
+    if may_be_zero and divisor > 0:
+        # Beside a 0 in the target, onnxruntime divides the products of the dims that are not 0.
+        count = product(size if size > 0 else maximum(size, 1 - product(may_be_zero)) for size in left)
+    if (quotient := divide_exactly(count, divisor)) is not None and (divisor > 0 or count > 0):
         return quotient
-    if not (divisor > 0 and all(size > 0 for size in shared)):
+    if may_be_zero or not divisor > 0:
         return None
     quotient = floor_div(count, divisor)
     if isinstance(divisor, int):

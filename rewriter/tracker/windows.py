@@ -9,7 +9,7 @@ from ..dims import Size, ceil_div, known, maximum, minimum
 from ..graph.facts import INT32, INT64, Facts, Shape
 from ..graph.nodes import Node
 from .registry import CannotRun, fresh, fresh_shape, infers, ranked
-from .views import entries
+from .views import sizes_in
 
 
 class _Window(NamedTuple):
@@ -133,9 +133,8 @@ def global_pool(node: Node, x: Facts) -> Facts:
 def max_unpool(node: Node, x: Facts, indices: Facts, target: Facts | None = None) -> Facts:
     kernel = node.attrs["kernel_shape"]
     if target is not None:
-        sizes = entries(target)
-        known_sizes = sizes and tuple(fresh() if size is None else size for size in sizes)
-        return Facts(x.dtype, known_sizes or fresh_shape(len(kernel) + 2))
+        sizes = sizes_in(target)
+        return Facts(x.dtype, tuple(sizes) if sizes else fresh_shape(len(kernel) + 2))
     batch, channels, *pooled = ranked(x, len(kernel) + 2)
     pairs = zip(pooled, _windows(node, kernel))
     return Facts(
