@@ -1,5 +1,5 @@
 """`python -m rewriter`."""
 
-from rewriter_cli import main
+from .cli import main
 
 main(prog_name="rewriter")

@@ -74,7 +74,7 @@ def optimize(
         only: Rules and groups to use, leaving out all others.
         freeze_defaults: Make constants of the initializers that are also inputs.
         strip_metadata: Remove the descriptions and metadata of graphs, nodes and values.
-        fold_limit: The bytes up to which a folded constant may be larger than its operands.
+        fold_limit: The bytes of the largest constant that is computed from smaller ones.
         max_rewrites: Stop after so many rewrites.
         report: An empty `Report`, which gets filled.
         watcher: Is told of each node and each refusal. `explain` is built on it.
@@ -187,7 +187,7 @@ def _mapping(name: str, given: object, example: str) -> Mapping[str, Any]:
 
 def _strings(name: str, given: object) -> list[str]:
     """One string counts as a list of one."""
-    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    items: list[Any] = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     if given is not None and not all(isinstance(item, str) for item in items):
         raise OptionError(f"{name} takes a list of strings, not {given!r}.")
     return [] if given is None else list(dict.fromkeys(items))

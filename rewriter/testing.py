@@ -31,7 +31,7 @@ Sizes = int | Sequence[int] | Mapping[str, int]
 
 def check_rule(
     text: str | ModelProto,
-    rule: object,
+    rule: Any,
     fires: bool = True,
     *,
     at_opset: int = DEFAULT_OPSET,

@@ -76,7 +76,8 @@ def optimize_and_verify(
 
     def optimize_up_to(count: int, partial: Report) -> Bundle:
         with warnings.catch_warnings(action="ignore"):  # the first run has given them
-            return optimize(bundle, report=partial, **options | {"max_rewrites": count})
+            options["max_rewrites"] = count
+            return optimize(bundle, report=partial, **options)
 
     if verification.status == "different":
         culprit = first_wrong_rewrite(verifier, optimize_up_to, report.rewrites)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,6 @@ def explain(source: Path, rule: str, node: str | None, as_json: bool, **flags: A
     with progress(lambda: "Optimizing"):
         misses = rewriter.explain(read(source), rule, node, **options.given(flags))
     if as_json:
-        say_json([str(miss) for miss in misses])
+        say_json([dataclasses.asdict(miss) for miss in misses])
     else:
-        say(*(line for miss in misses for line in str(miss).split("\n")) or ["No near miss."])
+        say(*(line for miss in misses for line in str(miss).split("\n")))

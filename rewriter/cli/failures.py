@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import gc
+import importlib
 import sys
 from collections.abc import Iterator
 
@@ -19,6 +21,7 @@ Exit codes:
 def reported() -> Iterator[None]:
     """Also a decorator. Any other exception is a bug, and keeps its traceback."""
     try:
+        _import_rewriter()
         from rewriter import InvalidModelError, OptionError, RewriterError, RuleError, SaveError
 
         codes = {OptionError: 2, InvalidModelError: 4, RuleError: 5, SaveError: 6}
@@ -30,3 +33,12 @@ def reported() -> Iterator[None]:
     except KeyboardInterrupt:
         say("Interrupted.", error=True)
         sys.exit(130)
+
+
+def _import_rewriter() -> None:
+    """Modules live until the exit, so the collector need not walk them, now or then."""
+    if "rewriter" not in sys.modules:
+        gc.disable()
+        importlib.import_module("rewriter")
+        gc.freeze()
+        gc.enable()

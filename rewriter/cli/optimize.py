@@ -44,6 +44,7 @@ def optimize(
     from rewriter.files import read, write
     from rewriter.files.reading import data_paths
 
+    verify = verify or bool(feeds) or tolerance is not None
     report, verification = rewriter.Report(), None
     settings = {**options.given(flags), "report": report}
     with progress(lambda: "Reading", not quiet):
@@ -51,12 +52,12 @@ def optimize(
     bytes_before = file_bytes([source, *(data_paths(source) if bundle.external else ())])
 
     def stage() -> str:
-        return "Verifying" if report.total_seconds else f"Optimizing: {report.rewrites:,} rewrites"
+        return "Verifying" if verify and report.total_seconds else f"Optimizing: {report.rewrites:,} rewrites"
 
     try:
         with progress(stage, not quiet), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
-            if verify or feeds or tolerance is not None:
+            if verify:
                 result, verification = rewriter.optimize_and_verify(
                     bundle, feeds=feeds, tolerance=tolerance, **settings
                 )

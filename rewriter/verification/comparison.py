@@ -33,8 +33,8 @@ def compare(expected: Any, actual: Any, tolerance: float | None = None) -> Diffe
         if expected.keys() != actual.keys():
             return Difference(math.inf, 0, "other keys")
         # onnxruntime gives a map's float32 values as Python's floats.
-        arrays = (np.array([entries[key] for key in expected]) for entries in (expected, actual))
-        return compare(*arrays, TOLERANCES["float32"] if tolerance is None else tolerance)
+        wanted, found = (np.array([entries[key] for key in expected]) for entries in (expected, actual))
+        return compare(wanted, found, TOLERANCES["float32"] if tolerance is None else tolerance)
     if isinstance(expected, list):
         if len(expected) != len(actual):
             return Difference(math.inf, 0, f"{len(actual)} items in place of {len(expected)}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import zipfile
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -37,9 +38,9 @@ def _read(source: Any) -> Feed:
             return dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
     except OSError as error:
         raise OptionError(f"Cannot read {source}: {error.strerror}.") from None
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
         raise OptionError(
-            f"{source} is not an .npz file of plain arrays ({error}). Write it with numpy.savez(path, NAME=array)."
+            f"{source} is not an .npz file of plain arrays. Write it with numpy.savez(path, NAME=array)."
         ) from None
 
 

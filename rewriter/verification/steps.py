@@ -122,7 +122,7 @@ def _with_nudged_weights(bundle: Bundle) -> Bundle:
 
 
 def _nudged(value: Any) -> Any:
-    """Floats move by a unit in the last place, up or down. Whole numbers, as in a mask, are exact and stay."""
+    """Floats move up or down by a unit in the last place. Whole numbers, as in a mask, stay."""
     if not isinstance(value, np.ndarray) or value.dtype.kind != "f":
         return value
     directions = np.where(np.random.default_rng(0).integers(2, size=value.shape, dtype=bool), np.inf, -np.inf)

@@ -64,7 +64,7 @@ class TrialFinder:
             ]
             choices = self._choices(wishes, [self._likely, self._derived, self._assumed], fixed)
             trials.append(self._first_to_run(choices, given, Caution(index == 0)))
-        # Once more without the tracker, which would hide its own mistakes by avoiding the sizes that show them.
+        # Once more without the tracker, which would avoid the very sizes that show its mistakes.
         wish = self._wishes(2, (3, 9, 4, 7, 5)) | fixed
         if (sizes := nearest_sizes(self._assumed, wish)) != nearest_sizes(self._likely, wish) and sizes:
             trials.append(self._first_to_run(iter([sizes]), given, Caution.POSITIVE_SETTINGS))
@@ -117,7 +117,7 @@ def _says_nothing(output: Any) -> bool:
 
 
 def _with_likely_equalities(model: Model, shapes: Mapping[str, list[int | str]]) -> Knowledge:
-    """Adds what the graph suggests but does not prove: a mask covers past and present, broadcast dims agree."""
+    """Adds what is likely but not proven: a mask covers past and present, and broadcast dims agree."""
     facts = (value.facts for node in model.graph.nodes for value in node.outputs)
     dims = dict.fromkeys(size for known in facts for size in known.shape or () if isinstance(size, Dim))
     sums = [dim for dim in dims if not dim.is_inner and not dim.constant and len(dim.terms) == 2]
