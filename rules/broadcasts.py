@@ -3,7 +3,7 @@
 from rewriter import Constant, Ints, Phase, Unshared, Value, need, op, rule
 
 from .cuts import is_dims
-from .repeats import expanded, growing_target, is_fill, unexpanded
+from .repeats import expanded, growing_target, is_fill, is_ordinary, unexpanded
 
 _REPEATED = "(repeated := (Expand | ConstantOfShape)(*_))"
 _OPERAND_IS_REPEATED = (
@@ -15,8 +15,10 @@ _OPERAND_IS_REPEATED = (
 
 def _without(repeated: Value, out: Value) -> Value:
     """The operator of `out` on the value that `repeated` repeats."""
+    if out.op in ("Div", "Mod") and not out.is_float:
+        need(out.producer.inputs[1].bounds.low > 0, "it may divide by a zero that was expanded away")
     source = unexpanded(repeated)
-    result: Value = op.like(out.node, *(source if x is repeated else x for x in out.node.inputs))
+    result: Value = op.like(out.producer, *(source if x is repeated else x for x in out.producer.inputs))
     return result
 
 
@@ -34,20 +36,15 @@ def expand_afterwards(repeated: Value, out: Value) -> Value:
     """An elementwise operator works on the smaller tensor, and its result is expanded."""
     need(not is_dims(out), "dims are planned")
     need(not repeated.is_shared or is_fill(unexpanded(repeated)), "the Expand would stay")
-    # What is never computed cannot fail, as an integer division by zero does.
-    need(out.is_float or out.op not in ("Div", "Mod") or _is_safe_divisor(out.node.inputs[1]), "it may trap")
-    need(out.node.inputs[0].is_float or out.node.inputs[0].is_integer, "the type is not a plain number")
+    need(is_ordinary(out), "runtimes may not expand this type")
+    need(out.op != "Cast" or is_ordinary(repeated), "a string that is never read may be no number")
     result = _without(repeated, out)
-    is_folded = all(x is repeated or x is None or x.is_constant for x in out.node.inputs)
+    is_folded = all(x is repeated or x is None or x.is_constant for x in out.producer.inputs)
     need(not repeated.is_shared or (is_folded and result.facts.size == 1), "the ConstantOfShape would stay")
     padded = (1,) * (out.rank - result.rank) + result.shape
     need(all(small in (1, size) for small, size in zip(padded, out.shape)), "the dims may differ")
     need(padded != out.shape, "the result would be no smaller")
-    return op.Expand(result, repeated.node.inputs[-1])
-
-
-def _is_safe_divisor(divisor: Value) -> bool:
-    return divisor.bounds.low > 0
+    return op.Expand(result, repeated.producer.inputs[-1])
 
 
 @rule("Expand(x, target)")
@@ -85,7 +82,8 @@ def settle_expand_target(x: Value, target: Value, out: Value) -> Value:
 @rule("Tile(x, repeats)")
 def expand_instead_of_tile(x: Value, repeats: Value, out: Value) -> Value:
     """Repeating only unit axes is an Expand, which broadcasting can absorb."""
-    need(not is_dims(out) and (x.is_float or x.is_integer), "it is left as it is")
+    need(is_ordinary(x), "runtimes may not expand this type")
+    need(not is_dims(out), "dims are planned")
     need(all(1 in pair for pair in zip(x.shape, repeats.contents)), "a longer axis is repeated")
     return op.Expand(x, repeats)
 

@@ -8,7 +8,7 @@ from rewriter import Value, need, op, rule
 from .cuts import is_dims
 
 # The bits of the significand, and of the exponent.
-_FLOAT_BITS = {
+_FLOAT_BITS: dict[int, tuple[int, int]] = {
     TensorProto.BFLOAT16: (8, 8),
     TensorProto.FLOAT16: (11, 5),
     TensorProto.FLOAT: (24, 8),

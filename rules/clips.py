@@ -24,7 +24,7 @@ class Clamp(NamedTuple):
 
 def clamp_of(value: Value) -> Clamp:
     """What a Relu, Clip, Min or Max with constant limits does. Declines for any other limits."""
-    node = value.node
+    node = value.producer
     x = node.inputs[0]
     need(value.is_integer or (value.is_float and value.dtype != TensorProto.BFLOAT16), "the type is unusual")
     if node.op == "Relu":
@@ -80,7 +80,7 @@ def merge_clips(inner: Unshared, out: Value) -> Value:
     if (low, high) == first[1:]:
         return inner
     if (low, high) == second[1:]:
-        return op.like(out.node, *(x if operand is inner else operand for operand in out.node.inputs))
+        return op.like(out.producer, *(x if operand is inner else operand for operand in out.producer.inputs))
     is_supported = x.dtype == TensorProto.FLOAT or (
         x.dtype in _CLIPPED_TYPES and op.opset >= _TYPED_CLIP_OPSET
     )
@@ -93,6 +93,6 @@ def merge_clips(inner: Unshared, out: Value) -> Value:
 def merge_constant_extremes(x: Value, inner: Unshared, a: Constant, b: Constant, out: Value) -> Value:
     """The constants of two Mins, or of two Maxes, are compared once."""
     need(not is_dims(out), "dims are planned")
-    limit = op.like(out.node, a, b)
+    limit = op.like(out.producer, a, b)
     need(limit.shape in (a.shape, b.shape), "the constants would grow")
-    return op.like(out.node, x, limit)
+    return op.like(out.producer, x, limit)

@@ -4,7 +4,7 @@ import itertools
 
 from rewriter import Size, Unshared, Value, need, op, reshape, rule
 
-from .cuts import Cut, Piece, axis_of, is_dims, joined, piece_of, sliced
+from .cuts import Cut, Piece, axis_of, is_dims, joined, need_piece, piece_of, sliced
 
 
 @rule("Concat(*parts)")
@@ -12,11 +12,14 @@ def flatten_concats(parts: list[Value], out: Value) -> Value | None:
     """A Concat takes the parts of an inner Concat on the same axis directly."""
     if not any(part.op == "Concat" for part in parts) or is_dims(out):
         return None
-    axis, flat = out.node.attrs["axis"], []
+    axis = out.producer.attrs["axis"]
+    flat: list[Value] = []
     for part in parts:
         is_inner = part.op == "Concat" and not part.is_shared
-        is_inner = is_inner and (part.node.attrs["axis"] == axis or axis_of(part.node) == axis_of(out.node))
-        flat += part.node.inputs if is_inner else [part]
+        is_inner = is_inner and (
+            part.producer.attrs["axis"] == axis or axis_of(part.producer) == axis_of(out.producer)
+        )
+        flat += part.producer.inputs if is_inner else [part]
     need(flat != parts, "no inner Concat on this axis would go")
     return op.Concat(*flat, axis=axis)
 
@@ -26,7 +29,7 @@ def rejoin_pieces(parts: list[Value], out: Value) -> Value | None:
     """Neighbouring pieces of one tensor that are put side by side again need not be cut apart."""
     if sum(part.op in ("Slice", "Split", "Gather") for part in parts) < 2 or is_dims(out):
         return None
-    axis = axis_of(out.node)
+    axis = axis_of(out.producer)
     runs: list[tuple[Piece | None, list[Value]]] = []
     for part in parts:
         piece, last = piece_of(part), runs[-1][0] if runs else None
@@ -56,21 +59,22 @@ def _goes_with_its_user(value: Value) -> bool:
 def take_from_parts(whole: Value, parts: list[Value], outs: list[Value]) -> dict[Value, Value]:
     """A piece of a Concat comes straight from the parts that hold it."""
     need(not is_dims(whole), "dims are planned")
-    axis, used = axis_of(whole.node), [value for value in outs if value.uses]
+    axis, used = axis_of(whole.producer), [value for value in outs if value.uses]
     covers = []
     for value in used:
-        piece = piece_of(value)
-        need(piece and piece.axis == axis, "it does not take one piece of the joined axis")
-        assert piece is not None
+        piece = need_piece(value)
+        need(piece.axis == axis, "it does not take one piece of the joined axis")
         covers.append(_cover(parts, piece))
     slices = sum(cut is not None for cover in covers for _, cut in cover)
     concats = sum(len(cover) > 1 for cover in covers)
     need(slices + concats <= 1 + (not whole.is_shared), "it would take more nodes")
     need(not concats or not whole.is_shared, "the Concat would stay")
-    return {
+    results = {
         value: joined([part if cut is None else sliced(part, {axis: cut}) for part, cut in cover], axis)
         for value, cover in zip(used, covers)
     }
+    need(all(old.shape == new.shape for old, new in results.items()), "less would be known of the shape")
+    return results
 
 
 def _cover(parts: list[Value], piece: Piece) -> list[tuple[Value, Cut | None]]:
@@ -103,8 +107,8 @@ def _extents(parts: list[Value], axis: int) -> list[tuple[Size, Size]]:
 @rule("Gather(whole := Concat(*parts), index, axis=_)")
 def pick_stacked_part(whole: Value, parts: list[Value], index: int, out: Value) -> Value:
     """One position of a Concat lies in one of its parts."""
-    axis = axis_of(out.node)
-    need(axis == axis_of(whole.node) and not is_dims(whole), "the axes differ")
+    axis = axis_of(out.producer)
+    need(axis == axis_of(whole.producer) and not is_dims(whole), "the axes differ")
     first = index + whole.shape[axis] if index < 0 else index
     cover = _cover(parts, Piece(whole, axis, first, first + 1))
     need(len(cover) == 1, "the position may lie in several parts")
@@ -115,12 +119,15 @@ def pick_stacked_part(whole: Value, parts: list[Value], index: int, out: Value) 
 @rule("Concat(first := Gather(x, _, axis=_), *rest)")
 def gather_once(x: Value, first: Unshared, rest: list[Value], out: Value) -> Value:
     """Gathers from one table whose results are joined are one Gather of the joined indices."""
-    need(rest and all(part.op == "Gather" and part.node.inputs[0] is x for part in rest), "the tables differ")
+    need(
+        rest and all(part.op == "Gather" and part.producer.inputs[0] is x for part in rest),
+        "the tables differ",
+    )
     need(not is_dims(out) and not any(part.is_shared for part in rest), "a Gather would stay")
-    axis, gathers = axis_of(first.node), [part.node for part in (first, *rest)]
+    axis, gathers = axis_of(first.producer), [part.producer for part in (first, *rest)]
     indices = [gather.inputs[1] for gather in gathers]
     need(all(axis_of(gather) == axis for gather in gathers), "the axes differ")
     need(len({(each.dtype, each.rank) for each in indices}) == 1, "the indices differ in type")
-    joined_axis = axis_of(out.node) - axis
+    joined_axis = axis_of(out.producer) - axis
     need(0 <= joined_axis < indices[0].rank, "the joined axis is one of the table's")
     return op.Gather(x, op.Concat(*indices, axis=joined_axis), axis=axis)

@@ -59,7 +59,7 @@ def split_instead_of_sequence(x: Value, out: Value) -> Value:
         for user in out.users
     )
     need(all(is_read), "the sequence would stay")
-    axis = axis_of(out.node)
+    axis = axis_of(out.producer)
     sizes = [piece.shape[axis] for piece in pieces if piece.shape is not None]
     return op.SequenceConstruct(*op.Split(x, sizes, axis=axis, outputs=len(sizes)))
 
@@ -67,7 +67,7 @@ def split_instead_of_sequence(x: Value, out: Value) -> Value:
 @rule("ConcatFromSequence(sequence := SplitToSequence(x, *_), axis=axis, new_axis=is_stacked)")
 def cancel_split_and_concat(x: Value, sequence: Value, axis: int, is_stacked: int) -> Value:
     """Joining the pieces of a tensor on the axis that it was split on gives the tensor."""
-    split = sequence.node
+    split = sequence.producer
     need(axis % x.rank == axis_of(split), "the axes differ")
     need(split.attrs["keepdims"] or split.operand(1) is None, "runtimes disagree on whether the axis stays")
     need(is_stacked != split.attrs["keepdims"], "the rank changes")

@@ -13,7 +13,7 @@ _MAX_COMPARED_DEPTH = 6
 @rule("If(*_)")
 def drop_idle_choice(outs: list[Value]) -> list[Value | None]:
     """A result that both branches compute in the same way does not depend on the condition."""
-    first, second = (outs[0].node.subgraphs[name] for name in ("then_branch", "else_branch"))
+    first, second = (outs[0].producer.subgraphs[name] for name in ("then_branch", "else_branch"))
 
     def hoisted(a: Value | None, b: Value | None, depth: int) -> Value | None:
         """The value outside the branches that is both `a` and `b`."""
@@ -41,25 +41,33 @@ def bypass_idle_loop(
     limit: Value | None, condition: Value | None, carried: list[Value], outs: list[Value]
 ) -> dict[Value, Value]:
     """A carried value comes out as it went in if the body passes it on unchanged, or never runs."""
-    body = outs[0].node.subgraphs["body"]
+    body = outs[0].producer.subgraphs["body"]
     never_runs = (limit is not None and limit.bounds.high <= 0) or (
         condition is not None and only_number(condition) == 0
     )
     return {
         result: initial
         for result, initial, before, after in zip(outs, carried, body.inputs[2:], body.outputs[1:])
-        if never_runs or after is before or after is initial
+        if never_runs or _original(after) in (before, initial)
     }
+
+
+def _original(output: Value) -> Value:
+    """A body returns what it did not compute through an Identity."""
+    return output.producer.inputs[0] if output.op == "Identity" else output
 
 
 # Early, since a body cannot be copied once its arithmetic on dims awaits planning.
 @rule("Loop(trips, condition, *carried)", phase=Phase.FIRST)
 def unroll_loop(trips: int, condition: Value | None, carried: list[Value], outs: list[Value]) -> list[Value]:
     """A short loop with a constant number of trips is written out."""
-    body = outs[0].node.subgraphs["body"]
+    body = outs[0].producer.subgraphs["body"]
     counter, flag = body.inputs[:2]
     starts = condition is None or only_number(condition) == 1
-    need(starts and (body.outputs[0] is flag or only_number(body.outputs[0]) == 1), "it may stop early")
+    need(
+        starts and (_original(body.outputs[0]) is flag or only_number(body.outputs[0]) == 1),
+        "it may stop early",
+    )
     nodes, scanned = list(body.walk()), len(outs) - len(carried)
     need(0 < trips * max(len(nodes) + scanned, 1) <= _MAX_UNROLLED, "it is too long, or never runs")
     need(all(node.operator.is_pure for node in nodes), "copies of a random operator would repeat its draws")

@@ -75,6 +75,13 @@ def taken(length: Size, cut: Cut) -> tuple[Size, Size]:
     return span
 
 
+def need_piece(value: Value) -> Piece:
+    """As `piece_of`, but declines if the value is no such piece."""
+    if (piece := piece_of(value)) is None:
+        raise Declined("a value is not one piece of an axis", value)
+    return piece
+
+
 def piece_of(value: Value) -> Piece | None:
     """Where a result of Slice, Split or Gather lies in its source, if it is one piece of it."""
     node = value.node
@@ -105,7 +112,7 @@ def piece_of(value: Value) -> Piece | None:
 
 
 def settled(cut: Cut, length: Size) -> Cut:
-    """The same cut, with constant bounds where the axis' length allows, counted from the front if they can be."""
+    """The same cut, with constant bounds where the axis' length allows, at best counted from the front."""
     if cut.step < 0:
         return cut
     return Cut(_settled_bound(cut.start, length), _settled_bound(cut.end, length), cut.step)

@@ -2,7 +2,7 @@
 
 from onnx import TensorProto
 
-from rewriter import Constant, Phase, Unshared, Value, need, op, rule
+from rewriter import VIEWS, Constant, Phase, Unshared, Value, need, op, product, rule
 
 from .cuts import is_dims
 from .repeats import expanded, filled, only_number
@@ -20,13 +20,13 @@ _NEUTRAL = {
     "BitwiseXor": 0,
 }
 _MAX_READ = 4096  # elements of a constant that is searched for a number other than the neutral one
-_SMALLEST_NORMAL = {TensorProto.FLOAT16: 2.0**-14}
+_SMALLEST_NORMAL: dict[int, float] = {TensorProto.FLOAT16: 2.0**-14}
 
 
 @rule(f"({' | '.join(_NEUTRAL)})(*_)")
 def drop_neutral_operand(out: Value) -> Value | None:
     """Adding zero, multiplying by one, `x and True` and their kin do nothing but broadcast."""
-    node = out.node
+    node = out.producer
     a, b = node.inputs
     neutral = _NEUTRAL[node.op]
     if b.facts.bounds is not None and only_number(b) == neutral:
@@ -44,14 +44,14 @@ def drop_neutral_operand(out: Value) -> Value | None:
 @rule("(Add | Mul)(x, weights)", "(Sub | Div)(x, weights)", phase=Phase.POLISH)
 def drop_neutral_weights(x: Value, weights: Constant, out: Value) -> Value | None:
     """A bias of zeros or a scale of ones does nothing."""
-    if weights.facts.bounds is not None or weights.tensor.size > _MAX_READ or not weights.is_float:
+    if weights.facts.bounds is not None or product(weights.shape) > _MAX_READ or not weights.is_float:
         return None
-    array, neutral = weights.array, _NEUTRAL[out.node.op]
-    if array.item(0) != neutral or (array != neutral).any():
+    array, neutral = weights.array, _NEUTRAL[out.producer.op]
+    if not array.size or array.item(0) != neutral or (array != neutral).any():
         return None
     need(x.shape == out.shape, "the weights broadcast the operand")
-    sources = [x, *x.node.inputs] if x.op == "Mul" else [x]
-    is_normalized = any(each.op == "Div" and each.node.inputs[1].op == "Sqrt" for each in sources)
+    sources = [x, *x.producer.inputs] if x.op == "Mul" else [x]
+    is_normalized = any(each.op == "Div" and each.producer.inputs[1].op == "Sqrt" for each in sources)
     need(not is_normalized, "runtimes fuse a normalization only with its scale and bias")
     return x
 
@@ -109,7 +109,7 @@ def swap_negated_difference(a: Value, b: Value, difference: Unshared, out: Value
 def cancel_negated_factors(a: Value, b: Value, out: Value) -> Value:
     """The signs of two negated factors cancel."""
     need(out.is_float, "negating an integer may wrap")
-    return op.like(out.node, a, b)
+    return op.like(out.producer, a, b)
 
 
 @rule("x * (inverse := Reciprocal(y))", "x * (inverse := Div(1, y))")
@@ -117,7 +117,7 @@ def divide_instead_of_inverting(x: Value, y: Value, inverse: Unshared) -> Value:
     """`x * (1 / y)` is `x / y`, unless `y` can be so small that only its inverse overflows."""
     need(y.is_float, "integer division truncates")
     smallest, (low, high, _) = _SMALLEST_NORMAL.get(y.dtype, 2.0**-126), y.bounds
-    is_whole = y.op == "Cast" and y.node.inputs[0].is_integer
+    is_whole = y.op == "Cast" and y.producer.inputs[0].is_integer
     need(y.op == "Sqrt" or is_whole or low >= smallest or high <= -smallest, "1 / y may overflow")
     return op.Div(x, y)
 
@@ -125,9 +125,9 @@ def divide_instead_of_inverting(x: Value, y: Value, inverse: Unshared) -> Value:
 @rule("(masked := _ * mask) * mask")
 def mask_once(masked: Value, mask: Value) -> Value:
     """Multiplying again by a mask of zeros and ones changes nothing."""
-    while mask.op in ("Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose", "Expand"):
-        mask = mask.node.inputs[0]
-    mask = mask.node.inputs[0] if mask.op == "Cast" else mask
+    while mask.op in VIEWS or mask.op in ("Transpose", "Expand"):
+        mask = mask.producer.inputs[0]
+    mask = mask.producer.inputs[0] if mask.op == "Cast" else mask
     need(mask.is_integer and mask.bounds.low >= 0 and mask.bounds.high <= 1, "it may hold other numbers")
     return masked
 

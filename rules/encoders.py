@@ -17,7 +17,7 @@ def _kind(encoder: Node, side: str) -> str:
 @rule("ai.onnx.ml.LabelEncoder(inner := ai.onnx.ml.LabelEncoder(x, **_), **_)")
 def merge_label_encoders(x: Value, inner: Unshared, out: Value) -> Value:
     """Two lookups in a row are one lookup in the composed table."""
-    first, second = inner.node, out.node
+    first, second = inner.producer, out.producer
     source, middle, target = _kind(first, "keys"), _kind(first, "values"), _kind(second, "values")
     need(middle == _kind(second, "keys") and middle != "floats", "floats do not compare as plain keys")
     keys = second.attrs[f"keys_{middle}"]

@@ -1,8 +1,10 @@
 """Gathers and scatters whose indices are regular enough for something cheaper."""
 
+import numpy as np
+
 from rewriter import Constant, Phase, Size, Unshared, Value, need, op, product, reshape, rule
 
-from .cuts import END, Cut, axis_of, is_dims, joined, piece_of, sliced
+from .cuts import END, Cut, axis_of, is_dims, joined, need_piece, sliced
 from .ramps import Ramp, ramp_of, ramp_of_array
 from .repeats import SIGNED_TYPES, expanded, filled, unexpanded
 
@@ -19,7 +21,7 @@ def slice_instead_of_gather(x: Value, indices: Value, out: Value) -> Value:
     """Gathering evenly spaced positions is a Slice, or nothing if it takes them all."""
     need(indices.node is not None or indices.is_constant, "the indices are an input")
     need(not is_dims(out), "dims are planned")
-    axis, count = axis_of(out.node), product(indices.shape)
+    axis, count = axis_of(out.producer), product(indices.shape)
     if count == 1 and x.shape[axis] == 1:
         return reshape(x, out.shape)
     need(count != 1, "one position is as quickly gathered")
@@ -35,7 +37,7 @@ def slice_instead_of_gather(x: Value, indices: Value, out: Value) -> Value:
 
 
 def _taking(x: Value, axis: int, cut: Cut, count: Size) -> Value:
-    """A Slice that is known to stay within its axis, since the Gather that it replaces would fail otherwise."""
+    """A Slice that stays within its axis, since the Gather that it replaces would fail otherwise."""
     result = sliced(x, {axis: cut})
     if result is not x:
         result.facts = result.facts._replace(shape=(*x.shape[:axis], count, *x.shape[axis + 1 :]))
@@ -47,12 +49,11 @@ def gather_in_final_shape(x: Value, picked: Unshared, out: Value) -> Value:
     """Constant indices can have the shape that a view would give their axis, as when a Slice is squeezed."""
     need(not is_dims(out), "dims are planned")
     if picked.op == "Gather":
-        axis, indices = axis_of(picked.node), picked.node.inputs[1]
+        axis, indices = axis_of(picked.producer), picked.producer.inputs[1]
         need(indices.is_constant, "the indices are computed")
     else:
-        piece = piece_of(picked)
-        need(piece and piece.stop - piece.first == 1, "the Slice may not take one position")
-        assert piece is not None
+        piece = need_piece(picked)
+        need(piece.stop - piece.first == 1, "the Slice may not take one position")
         axis, index = piece.axis, piece.first
         index = index if isinstance(index, int) else index - x.shape[axis]
         need(isinstance(index, int), "the position would have to be computed")
@@ -79,9 +80,9 @@ def gather_before_repeating(table: Value, repeated: Unshared, out: Value) -> Val
 def _columns(indices: Value) -> list[Ramp]:
     """The index into each axis, over the grid of positions that a GatherND or ScatterND visits."""
     if indices.is_constant:
-        return [ramp_of_array(indices.array[..., column]) for column in range(indices.shape[-1])]
-    is_stacked = indices.op == "Concat" and axis_of(indices.node) == indices.rank - 1
-    columns = indices.node.inputs if is_stacked else [indices]
+        return [ramp_of_array(column) for column in np.moveaxis(indices.array, -1, 0)]
+    is_stacked = indices.op == "Concat" and axis_of(indices.producer) == indices.rank - 1
+    columns = indices.producer.inputs if is_stacked else [indices]
     need(all(column.shape == (*indices.shape[:-1], 1) for column in columns), "the indices are not stacked")
     return [Ramp(start, steps[:-1]) for start, steps in map(ramp_of, columns)]
 
@@ -111,7 +112,7 @@ def gather_along_grid(x: Value, indices: Value, out: Value) -> Value:
         if is_inside or all(size > 0 for a, size in enumerate(grid) if a not in columns[axis].axes):
             x = op.Gather(x, positions, axis=axis)
         else:
-            # On an empty grid the positions may be invalid. Gather would check them, and GatherElements does not.
+            # On an empty grid the positions may be invalid, which Gather checks and GatherElements does not.
             need(
                 shape == out.shape and len(columns) == x.rank, "a position that is never read may be invalid"
             )
@@ -131,7 +132,7 @@ def gather_instead_of_gather_nd(x: Value, column: Value, indices: Value) -> Valu
 
 @rule("ScatterND(x, indices, updates)")
 def join_instead_of_scatter(x: Value, indices: Value, updates: Value) -> Value:
-    """A ScatterND that overwrites everything is its updates; one that overwrites an end of an axis, a Concat."""
+    """A ScatterND that overwrites everything is its updates, and one at an end of an axis is a Concat."""
     columns, grid = _columns(indices), indices.shape[:-1]
     axes = _grid_axes(columns)
     need(all(size == 1 or axis in axes for axis, size in enumerate(grid)), "positions repeat")
@@ -168,9 +169,9 @@ def shift_range(ramp: Unshared, start: Value, limit: Value, delta: Constant, off
     return op.Range(*(op.integers(bound, ramp.dtype) for bound in bounds), delta)
 
 
-@rule("Sub(Slice(*_), Slice(*_))")
-def fill_even_differences(out: Value) -> Value:
+@rule("Sub(Slice(*_), _)", "Sub(_, Slice(*_))")
+def fill_even_differences(out: Value) -> Value | None:
     """The differences between neighbours in a Range are all the same."""
     ramp = ramp_of(out)
-    need(not ramp.axes and isinstance(ramp.start, int) and not is_dims(out), "the differences vary")
-    return filled(ramp.start, out)
+    need(not ramp.axes and not is_dims(out), "the differences vary")
+    return filled(ramp.start, out) if isinstance(ramp.start, int) else None

@@ -48,7 +48,7 @@ def drop_empty_pad(x: Value, pads: Ints) -> Value:
 @rule("Concat(*parts)")
 def drop_empty_parts(parts: list[Value], out: Value) -> Value:
     """Parts of length zero add nothing to a Concat, and a Concat of one part is that part."""
-    axis = out.node.attrs["axis"]
+    axis = out.producer.attrs["axis"]
     kept = [part for part in parts if part.facts.shape is None or part.shape[axis] != 0] or parts[:1]
     need(len(kept) < len(parts) or len(kept) == 1, "no part is known to be empty")
     return kept[0] if len(kept) == 1 else op.Concat(*kept, axis=axis)
@@ -75,5 +75,5 @@ def drop_unused_results(outs: list[Value]) -> Value | None:
     if len(outs) == 1:
         return None
     need(not any(value.uses for value in outs[1:]), "they are used")
-    node = outs[0].node
+    node = outs[0].producer
     return op.node(node.op, *node.inputs, **node.attrs)

@@ -21,7 +21,7 @@ def invert_comparison(a: Value, b: Value, comparison: Unshared) -> Value:
     """Without NaN, a negated comparison is the opposite comparison."""
     need(not a.bounds.may_be_nan and not b.bounds.may_be_nan, "an operand may be NaN")
     need(a.dtype in _COMPARABLE, "runtimes may lack the opposite for this type")
-    return op.node(_OPPOSITE[comparison.node.op], a, b)
+    return op.node(_OPPOSITE[comparison.producer.op], a, b)
 
 
 @rule("Or(strict := (Less | Greater)(a, b), Equal(a, b))")
@@ -46,7 +46,7 @@ def negate_once(a: Value, b: Value, not_a: Unshared, not_b: Unshared, out: Value
 @rule("Equal(x, number)")
 def drop_comparison_of_boolean(x: Value, number: int) -> Value | None:
     """Comparing a boolean, or the number cast from it, with 1 or 0 gives the boolean or its negation."""
-    flag = x.node.inputs[0] if x.op == "Cast" else x
+    flag = x.producer.inputs[0] if x.op == "Cast" else x
     if flag.dtype != TensorProto.BOOL or number not in (0, 1):
         return None
     return flag if number else op.Not(flag)

@@ -7,7 +7,7 @@ from rewriter import Constant, Value, need, op, rule
 
 from .clips import clamp_of
 
-_LEVELS = {TensorProto.INT8: (-128, 127), TensorProto.UINT8: (0, 255)}
+_LEVELS: dict[int, tuple[int, int]] = {TensorProto.INT8: (-128, 127), TensorProto.UINT8: (0, 255)}
 
 
 def _need_plain_scale(scale: Value, zero: Value) -> None:
@@ -37,4 +37,4 @@ def drop_clip_ahead_of_quantization(
         levels = np.rint(np.array([low, high], np.float32) / scale.array.ravel()) + zero.array.ravel()
     least, most = _LEVELS[zero.dtype]
     need(levels[0] <= least and levels[1] >= most, "a limit lies within the range")
-    return op.like(out.node, x, scale, zero)
+    return op.like(out.producer, x, scale, zero)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewriter import Declined, Node, Size, Value, need
+from rewriter import VIEWS, Declined, Node, Size, Value, minimum, need, product
 
 from .cuts import axis_of, cuts_of, integers_of, taken
 from .repeats import SIGNED_TYPES, only_number
@@ -34,13 +34,13 @@ def ramp_of(value: Value, depth: int = _MAX_DEPTH) -> Ramp:
     if (number := only_number(value)) is not None:
         return Ramp(int(number), (0,) * value.rank)
     if value.is_constant:
-        need(value.facts.size <= _MAX_READ, "the constant is too large to read")
+        need(product(value.shape) <= _MAX_READ, "the constant is too large to read")
         return ramp_of_array(value.array)
     if value.facts.contents is not None and value.facts.size == 1:
         return Ramp(value.contents[0], (0,) * value.rank)
     if depth == 0 or value.op not in _READERS:
         raise Declined("a value is not known to rise evenly", value)
-    start, steps = _READERS[value.op](value.node, lambda operand: ramp_of(operand, depth - 1))
+    start, steps = _READERS[value.op](value.producer, lambda operand: ramp_of(operand, depth - 1))
     return Ramp(start, tuple(0 if size == 1 else step for step, size in zip(steps, value.shape)))
 
 
@@ -52,7 +52,7 @@ def ramp_of_array(array: np.ndarray) -> Ramp:
         int(array.take(1, axis).flat[0]) - start if size > 1 else 0 for axis, size in enumerate(array.shape)
     ]
     need(max(map(abs, [start, *steps])) < 2**31, "the numbers are too large for indices")
-    even = start + sum(step * index for step, index in zip(steps, np.indices(array.shape, sparse=True)))
+    even = start + np.tensordot(steps, np.indices(array.shape), 1) if steps else start
     need((array == even).all(), "the constant does not rise evenly")
     return Ramp(start, tuple(steps))
 
@@ -95,7 +95,9 @@ def _slice(node: Node, read: _Reader) -> Ramp:
     ramp = read(x)
     start, steps = ramp.start, list(ramp.steps)
     for axis, cut in cuts_of(node).items():
-        start += steps[axis] * taken(x.shape[axis], cut)[0]
+        # A start that has to be clamped leaves no element that could tell.
+        first = cut.start if cut.step > 0 and cut.start >= 0 else taken(x.shape[axis], cut)[0]
+        start += steps[axis] * first
         steps[axis] *= cut.step
     return Ramp(start, tuple(steps))
 
@@ -105,16 +107,19 @@ def _concat(node: Node, read: _Reader) -> Ramp:
     lengths = [part.shape[axis] for part in node.inputs]
     longer = [ramp for ramp, length in zip(ramps, lengths) if length != 1]
     need(longer, "no part gives the step")
-    steps, offset = longer[0].steps, 0
+    steps = longer[0].steps
+    offset: Size = 0
     for ramp, length in zip(ramps, lengths):
         expected = (*steps[:axis], 0 if length == 1 else steps[axis], *steps[axis + 1 :])
-        need(ramp == (ramps[0].start + offset * steps[axis], expected), "a part does not continue the last")
+        # `x[:1]` is empty only if `x` is, so ahead of `x` it has one element wherever that matters.
+        place = 1 if offset == minimum(1, length) else offset
+        need(ramp == (ramps[0].start + place * steps[axis], expected), "a part does not continue the last")
         offset += length
     return Ramp(ramps[0].start, steps)
 
 
 _READERS: dict[str | None, Callable[[Node, _Reader], Ramp]] = {
-    **dict.fromkeys(("Reshape", "Squeeze", "Unsqueeze", "Flatten"), _view),
+    **dict.fromkeys(VIEWS, _view),
     "Add": _sum,
     "Concat": _concat,
     "Expand": _expand,

@@ -33,7 +33,7 @@ def drop_reduction_of_unit_axes(x: Value, out: Value) -> Value | None:
     """Reducing axes of length one at most removes them."""
     if 1 not in x.shape and x.shape != out.facts.shape:
         return None
-    need(all(x.shape[axis] == 1 for axis in _reduced_axes(out.node)), "an axis may be longer")
+    need(all(x.shape[axis] == 1 for axis in _reduced_axes(out.producer)), "an axis may be longer")
     need(not is_dims(out), "dims are planned")
     return reshape(x, out.shape)
 
@@ -41,14 +41,14 @@ def drop_reduction_of_unit_axes(x: Value, out: Value) -> Value | None:
 @rule("(ArgMax | ArgMin)(x, **_)")
 def fill_index_of_unit_axis(x: Value, out: Value) -> Value:
     """The only position on an axis of length one is 0."""
-    need(x.shape[axis_of(out.node)] == 1, "the axis may be longer")
+    need(x.shape[axis_of(out.producer)] == 1, "the axis may be longer")
     return filled(0, out)
 
 
 @rule("View(reduced := (Reduce | ArgMax | ArgMin)(x, *_), *_)")
 def choose_keepdims(x: Value, reduced: Unshared, out: Value) -> Value:
     """A reduction keeps or removes its axes by itself, where a view would do so after it."""
-    node = reduced.node
+    node = reduced.producer
     axes, keepdims = _reduced_axes(node), 1 - node.attrs["keepdims"]
     shape = [1 if axis in axes else size for axis, size in enumerate(x.shape) if keepdims or axis not in axes]
     need(tuple(shape) == out.shape and not is_dims(out), "the view does something else")
@@ -58,7 +58,7 @@ def choose_keepdims(x: Value, reduced: Unshared, out: Value) -> Value:
 @rule(f"{_PLAIN}(inner := {_PLAIN}(x, *_), *_)")
 def merge_reductions(x: Value, inner: Unshared, out: Value) -> Value:
     """Two reductions of one kind are one."""
-    first, second = inner.node, out.node
+    first, second = inner.producer, out.producer
     need(first.op == second.op and not is_dims(out), "they differ in kind")
     if first.op in ("ReduceMax", "ReduceMin"):
         need(not x.bounds.may_be_nan, "runtimes keep or skip NaN depending on where it lies")

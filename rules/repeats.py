@@ -19,9 +19,9 @@ def is_ordinary(value: Value) -> bool:
 def unexpanded(value: Value) -> Value:
     """The smaller value that an Expand or a ConstantOfShape repeats. Any other value is its own."""
     if value.op == "Expand":
-        return value.node.inputs[0]
+        return value.producer.inputs[0]
     if value.op == "ConstantOfShape":
-        fill = value.node.attrs.get("value")
+        fill = value.producer.attrs.get("value")
         return op.constant(np.float32(0) if fill is None else fill.array().reshape(()))
     return value
 

@@ -6,11 +6,11 @@ import math
 import numpy as np
 from onnx import TensorProto
 
-from rewriter import Declined, Node, Phase, Size, Value, divide_exactly, need, op, reshape, rule
+from rewriter import VIEWS, Declined, Node, Phase, Size, Value, divide_exactly, need, op, reshape, rule
 
 from .cuts import axis_of, cuts_of, is_dims, taken
 
-_REORDERING = ("Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose")
+_REORDERING = VIEWS | {"Transpose"}
 _CUTTING = ("Slice", "Split")
 _MIN_ROW = 8  # elements; Gather copies row by row, and is slow on shorter ones
 _MAX_ROWS = 1 << 16
@@ -24,11 +24,11 @@ def gather_shuffled_rows(first: Value, out: Value) -> dict[Value, Value] | None:
     need(not all(user.op in _CUTTING for user in out.users), "the shuffle goes on")
     batch, row = out.shape[0], first.shape[-1]
     need(isinstance(row, int) and row >= _MIN_ROW, "the rows are short or dynamic")
-    need(_moves_rows(out.node, batch, row), "it does not move whole rows")
-    source, nodes = _shuffle_ending_in(out.node, batch, row)
+    need(_moves_rows(out.producer, batch, row), "it does not move whole rows")
+    source, nodes = _shuffle_ending_in(out.producer, batch, row)
     last = out
     while not last.is_shared and (user := last.users[0]).op in _REORDERING and user.inputs[0] is last:
-        if user.graph is not out.node.graph or not _moves_rows(user, batch, row):
+        if user.graph is not out.producer.graph or not _moves_rows(user, batch, row):
             break
         nodes.append(user)
         last = user.out
@@ -39,7 +39,7 @@ def gather_shuffled_rows(first: Value, out: Value) -> dict[Value, Value] | None:
     keeps_ends = last.rank >= 3 and (last.shape[0], last.shape[-1]) == (batch, row)
     flat = (batch, math.prod(layout), row)
     need(1 + (source.shape != flat) + (not keeps_ends) < len(nodes), "it would take as many nodes")
-    indices = places[last].reshape(last.shape[1:-1] if keeps_ends else -1)
+    indices = places[last].reshape(places[last].shape[1:-1] if keeps_ends else -1)
     return {last: reshape(op.Gather(reshape(source, flat), op.constant(indices), axis=1), last.shape)}
 
 
@@ -75,7 +75,7 @@ def _moves_rows(node: Node, batch: Size, row: Size) -> bool:
 
 
 def _shuffle_ending_in(concat: Node, batch: Size, row: Size) -> tuple[Value, list[Node]]:
-    """The earliest value from which nodes that serve nothing else compute the Concat, and those nodes in order."""
+    """The earliest value from which nodes that serve nothing else make the Concat, and those nodes."""
     nodes, needed, found = {concat: None}, dict.fromkeys(concat.inputs), None
     while True:
         if len(needed) == 1:
@@ -103,18 +103,19 @@ def _moved(node: Node, places: dict[Value, np.ndarray], batch: Size, row: Size) 
         return [x.transpose(node.attrs["perm"])]
     if node.op == "Slice":
         for axis, cut in cuts_of(node).items():
-            x = x.take(taken(x.shape[axis], cut)[0] + cut.step * np.arange(layouts[0][axis]), axis)
+            first = taken(x.shape[axis], cut)[0]
+            x = x.take(np.array([first + cut.step * index for index in range(layouts[0][axis])]), axis)
     return [x.reshape(layouts[0])]
 
 
 @rule("Concat(Slice(x, *_), *_)", phase=Phase.POLISH)
 def transpose_instead_of_strided_slices(x: Value, out: Value) -> Value:
     """Joining every phase of a strided Slice moves space to depth, which one Transpose does."""
-    parts = out.node.inputs
+    parts = out.producer.inputs
     need(len(parts) >= 3, "it would take as many nodes")
-    need(all(part.op == "Slice" and part.node.inputs[0] is x for part in parts), "the sources differ")
+    need(all(part.op == "Slice" and part.producer.inputs[0] is x for part in parts), "the sources differ")
     need(not any(part.is_shared for part in parts), "a Slice would stay")
-    cuts, axis = [cuts_of(part.node) for part in parts], axis_of(out.node)
+    cuts, axis = [cuts_of(part.producer) for part in parts], axis_of(out.producer)
     strides = {place: cut.step for place, cut in cuts[0].items()}
     need(axis not in strides and min(strides.values()) > 1, "not all axes are strided")
     need(

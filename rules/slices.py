@@ -1,8 +1,21 @@
 """Slice, Split and Pad."""
 
-from rewriter import Ints, Node, Phase, Size, Unshared, Value, maximum, minimum, need, op, rule
+from rewriter import Declined, Node, Phase, Size, Unshared, Value, minimum, need, op, rule
 
-from .cuts import END, Cut, Piece, axis_of, cuts_of, integers_of, is_dims, piece_of, settled, sliced, taken
+from .cuts import (
+    END,
+    Cut,
+    Piece,
+    axis_of,
+    cuts_of,
+    integers_of,
+    is_dims,
+    need_piece,
+    piece_of,
+    settled,
+    sliced,
+    taken,
+)
 
 
 @rule("Slice(x, starts, ends, *_)")
@@ -10,7 +23,7 @@ def settle_slice_bounds(x: Value, starts: Value, ends: Value, out: Value) -> Val
     """A bound that is computed from the axis' own length is a constant, counted from the end."""
     need(not (starts.is_constant and ends.is_constant), "the bounds are constants")
     need(not is_dims(out), "dims are planned")
-    cuts = cuts_of(out.node)
+    cuts = cuts_of(out.producer)
     new = {axis: settled(cut, x.shape[axis]) for axis, cut in cuts.items()}
     need(_dynamic_vectors(new) < _dynamic_vectors(cuts), "the bounds stay dynamic")
     return sliced(x, new)
@@ -26,8 +39,8 @@ def merge_slices(x: Value, inner: Value, out: Value) -> Value:
     """A Slice of a Slice is one Slice."""
     need(all(user.op == "Slice" for user in inner.users), "the inner Slice would stay")
     need(not is_dims(out), "dims are planned")
-    cuts = {axis: settled(cut, x.shape[axis]) for axis, cut in cuts_of(inner.node).items()}
-    for axis, cut in cuts_of(out.node).items():
+    cuts = {axis: settled(cut, x.shape[axis]) for axis, cut in cuts_of(inner.producer).items()}
+    for axis, cut in cuts_of(out.producer).items():
         cut = settled(cut, inner.shape[axis])
         cuts[axis] = _composed(cuts[axis], cut, x.shape[axis]) if axis in cuts else cut
     need(len(cuts) < 2 or _dynamic_vectors(cuts) < 2, "joining the bounds would take more nodes")
@@ -66,15 +79,15 @@ def _composed(first: Cut, second: Cut, length: Size) -> Cut:
 def split_instead_of_slices(x: Value, out: Value) -> dict[Value, Value]:
     """Slices or Gathers that share out an axis among them are one Split."""
     need(x.is_shared and not is_dims(out), "there are no siblings")
-    own = piece_of(out)
-    need(own, "it does not take one piece")
-    assert own is not None
+    own = need_piece(out)
     length = x.shape[own.axis]
     need(isinstance(length, int), "the sizes would have to be computed")
-    siblings = [user for user in x.users if user.op in ("Slice", "Gather") and user.graph is out.node.graph]
+    siblings = [
+        user for user in x.users if user.op in ("Slice", "Gather") and user.graph is out.producer.graph
+    ]
     pieces = {
         piece: user.out
-        for user in (*siblings, out.node)
+        for user in (*siblings, out.producer)
         if (piece := piece_of(user.out)) and piece[:2] == own[:2] and piece.first < piece.stop
     }
     need(own in pieces, "the piece is empty")
@@ -103,18 +116,19 @@ def slice_instead_of_split(x: Value, outs: list[Value]) -> dict[Value, Value]:
     """A Split of which one piece is used is a Slice, which does not copy the others."""
     used = [value for value in outs if value.uses]
     need(len(used) == 1 and not is_dims(x), "several pieces are used")
-    piece = piece_of(used[0])
-    need(piece and Cut(piece.first, piece.stop).is_constant, "the bounds would have to be computed")
-    assert piece is not None
+    piece = need_piece(used[0])
+    need(Cut(piece.first, piece.stop).is_constant, "the bounds would have to be computed")
     return {used[0]: sliced(x, {piece.axis: Cut(piece.first, piece.stop)})}
 
 
 @rule("Split(Slice(x, [-1], _, _, [-1]), *_)")
 def split_without_reversing(x: Value, outs: list[Value]) -> list[Value]:
     """Splitting a reversed axis into single positions gives the same pieces in the opposite order."""
-    split = outs[0].node
+    split = outs[0].producer
     reversed_, axis = split.inputs[0], axis_of(split)
-    need(list(cuts_of(reversed_.node)) == [axis] and reversed_.shape == x.shape, "the axis is not reversed")
+    need(
+        list(cuts_of(reversed_.producer)) == [axis] and reversed_.shape == x.shape, "the axis is not reversed"
+    )
     need(all(value.shape[axis] == 1 for value in outs), "a piece would have to be reversed")
     return list(op.like(split, x, *split.inputs[1:])[::-1])
 
@@ -134,7 +148,7 @@ def _padding(pad: Node) -> tuple[list[int], list[int]]:
 def merge_pads(x: Value, inner: Unshared, fill: Value | None, other_fill: Value | None, out: Value) -> Value:
     """Two Pads with the same constant are one."""
     need(fill is other_fill or (_is_plain_zero(fill) and _is_plain_zero(other_fill)), "the fills may differ")
-    first, second = ([*before, *after] for before, after in map(_padding, (inner.node, out.node)))
+    first, second = ([*before, *after] for before, after in map(_padding, (inner.producer, out.producer)))
     return op.Pad(x, [a + b for a, b in zip(first, second)], fill)
 
 
@@ -142,17 +156,18 @@ def _is_plain_zero(fill: Value | None) -> bool:
     return fill is None or (fill.scalar == 0 and not any(fill.array.tobytes()))
 
 
-@rule("Slice(padded := Pad(x, pads, fill, *_), *_)")
-def pad_less(x: Value, padded: Value, pads: Ints, fill: Value | None, out: Value) -> Value:
+@rule("Slice(padded := Pad(x, _, fill, *_), *_)")
+def pad_less(x: Value, padded: Value, fill: Value | None, out: Value) -> Value:
     """A Slice that cuts only padding, or all of it, leaves a smaller Pad or a Slice of the Pad's operand."""
-    before, after = _padding(padded.node)
+    before, after = _padding(padded.producer)
     cuts = {}
-    for axis, cut in cuts_of(out.node).items():
+    for axis, cut in cuts_of(out.producer).items():
         need(cut.step == 1, "the Slice has steps")
         first, count = taken(padded.shape[axis], cut)
         ahead, behind = before[axis] - first, first + count - before[axis] - x.shape[axis]
-        need(isinstance(ahead, int) and isinstance(behind, int), "the amounts would have to be computed")
-        need(count >= maximum(ahead, 0) + maximum(behind, 0), "the Slice may take only padding")
+        if not isinstance(ahead, int) or not isinstance(behind, int):
+            raise Declined("the amounts would have to be computed")
+        need(count >= max(ahead, 0) + max(behind, 0), "the Slice may take only padding")
         before[axis], after[axis] = max(ahead, 0), max(behind, 0)
         if ahead < 0 or behind < 0:
             cuts[axis] = Cut(max(-ahead, 0), behind if behind < 0 else END)
