@@ -19,6 +19,7 @@ from .files import to_bundle
 from .files.bridge import AnyModel
 from .graph.functions import all_nodes
 from .graph.nodes import Declined, Node, Value
+from .operators import DIMS
 from .patterns import Phase, Rule, need
 from .patterns.matcher import Miss, Variant
 from .plugins import select_rules
@@ -46,7 +47,7 @@ class NearMiss:
     def __str__(self) -> str:
         subject = "" if self.node is None else f"{self.operator} node {self.node!r}: ".lstrip()
         details = [f"at {self.location}"] if self.location else []
-        details += [f"{name} = {text}" for name, text in self.facts.items()]
+        details += [f"{name}: {text}" for name, text in self.facts.items()]
         return "\n    ".join([subject + self.reason, *details])
 
 
@@ -165,7 +166,7 @@ class _Observer:
             if visit.node.graph is None and rewrites:
                 cause = f"{' or '.join(rewrites)} replaced the node first"
             elif self.rule.phase in (Phase.FUSE, Phase.POLISH):
-                cause = f"the rule is skipped, or other rules changed the graph ahead of phase {self.rule.phase.name}"
+                cause = f"the rule is skipped, or the graph changed ahead of phase {self.rule.phase.name}"
             else:
                 cause = "the rule is skipped, or the run stopped first"
             self._note(visit.node, f"the pattern matches, but {cause}", (UNTRIED, 0), visit.matches[0])
@@ -219,12 +220,19 @@ def _facts(variables: Mapping[str, Any]) -> dict[str, str]:
     }
 
 
+def _origin(value: Value) -> str:
+    if value.is_constant:
+        return "constant"
+    if value.op == DIMS:
+        return "computed from dims"
+    source = f"input {value.name!r}" if value.node is None else f"from {value.node}"
+    return f"{source}, {len(value.users)} users" if value.is_shared else source
+
+
 def _describe(name: str, content: object) -> Iterator[tuple[str, str]]:
     """Values, nodes, numbers and shapes. A rule's other variables are left out."""
     if isinstance(content, Value):
-        source = "constant" if content.is_constant else f"from {content.op}" if content.op else "input"
-        users = f", {len(content.users)} users" if content.is_shared and not content.is_constant else ""
-        yield name, f"{content} ({source}{users})"
+        yield name, f"{content.facts} ({_origin(content)})"
     elif isinstance(content, list | tuple) and any(isinstance(item, Value) for item in content):
         for label, item in zip(getattr(content, "_fields", None) or range(MAX_FACTS), content):
             yield from _describe(f"{name}.{label}" if isinstance(label, str) else f"{name}[{label}]", item)

@@ -1,4 +1,4 @@
-"""The optimizer as a pass of onnx-ir. Importing this module imports onnx-ir, which `import rewriter` does not."""
+"""The optimizer as a pass of onnx-ir. `import rewriter` leaves this module, and so onnx-ir, alone."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class OptimizePass(ir.passes.InPlacePass):
         self.report = Report()
 
     def call(self, model: ir.Model) -> ir.passes.PassResult:
-        # Hits do not tell whether the model changed: shape arithmetic is taken apart and planned in every run.
+        # Hits do not tell whether the model changed: every run takes shape arithmetic apart and plans it.
         before = to_bundle(model).proto
         self.report = Report()
         optimize(model, report=self.report, **self.options)

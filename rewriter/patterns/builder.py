@@ -34,7 +34,7 @@ class Domain:
 
 
 class Builder:
-    """`op.Add(x, 1)` is a new node, spelled for the model's opset. The rule declines if that opset cannot say it.
+    """`op.Add(x, 1)` is a new node, spelled for the model's opset. The rule declines if that cannot be done.
 
     Operands may be values, None, numbers, dims, or lists or arrays of them. Attributes are keywords, and
     `outputs=3` asks for a list of three results.
@@ -54,7 +54,7 @@ class Builder:
     def domain(self, name: str, version: int | None = None) -> Domain:
         """Another domain's operators, as in `op.domain("acme").Swish(x)`.
 
-        The model imports the domain at `version`, or at 1. The rule declines if it has another version already.
+        The model imports the domain at `version`, or at 1. The rule declines if it has another version.
         """
         if not default_domain(name):
             raise ValueError("The default domain's operators are `op.Relu` and so on.")
@@ -80,7 +80,7 @@ class Builder:
         return results[0] if outputs is None else results
 
     def like(self, node: Node, *operands: Any) -> Any:
-        """The same operator, with the same attributes, on other operands. A list if it has several results."""
+        """The same operator and attributes on other operands. A list if it has several results."""
         if node.subgraphs:
             raise Declined("a node with subgraphs cannot be copied")
         results = draft(node.operator, _operand_values(node.operator, operands), len(node.outputs)).outputs
@@ -96,7 +96,7 @@ class Builder:
     def computed(
         self, function: Callable[..., np.ndarray], *sources: Value, dtype: int | None = None
     ) -> Value:
-        """The constant that `function` makes of the sources' arrays, in `dtype` or else the first source's type.
+        """The constant that `function` makes of the sources' arrays, in `dtype` or else the first one's type.
 
         Use it for weights: if they are on disk, the result is not kept but computed again while saving.
         """

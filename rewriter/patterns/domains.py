@@ -12,7 +12,7 @@ from ..dims import known
 from ..graph.bundle import Bundle
 from ..graph.constants import WHOLE_KEY_BYTES
 from ..graph.facts import Facts
-from ..graph.functions import KEPT_FUNCTION, operator_key
+from ..graph.functions import KEPT_FUNCTION, all_nodes, operator_key
 from ..graph.model import Model
 from ..graph.nodes import Declined, Node, Value
 from ..graph.reader import read_model
@@ -35,19 +35,15 @@ def declare_results(node: Node) -> None:
 
 def give_body(pairs: Sequence[tuple[Value, Value]], drafts: Sequence[Node], model: Model) -> None:
     """Make the new node a call of a function that does what the replaced nodes did."""
-    call = pairs[0][1].node
-    if (
-        call not in drafts
-        or call.operator.schema is not None
-        or any(new.node is not call for _, new in pairs)
-    ):
+    call = next((node for node in drafts if all(new.node is node for _, new in pairs)), None)
+    if call is None or call.operator.schema is not None or call.op == DIMS:
         raise FaultyReplacement("with as_function it has to return the results of one node of its own domain")
     replaced = {new: old for old, new in pairs}
     if len(replaced) < len(call.outputs):
         raise Declined("a result of the function would be unused")
     function = _function(call, [replaced[new] for new in call.outputs], model)
     _register(function, model)
-    call.operator = model.operator(f"{function.domain}::{function.name}", call.operator.given)
+    call.operator = model.operator(_key(function), call.operator.given)
     call.op = call.operator.key
 
 
@@ -112,19 +108,32 @@ def _constant_proto(value: Value, name: str) -> NodeProto:
 
 
 def _register(function: FunctionProto, model: Model) -> None:
-    """Add the function, unless the model has it. Its name gets a number if that means something else already."""
+    """Add the function, unless the model has it. A name that is taken gets a number."""
     others = {other.name: other for other in model.functions if other.domain == function.domain}
-    for name in _numbered(function.name):
+    for name in numbered(function.name):
         function.name = name
         if name in others:
             if others[name] == function:
                 return
-        elif all(node.op != f"{function.domain}::{name}" for node in model.graph.walk()):
+        elif _key(function) not in _bodiless_operators(model):
             model.functions.append(function)
             return
 
 
-def _numbered(name: str) -> Iterator[str]:
+def _bodiless_operators(model: Model) -> set[str]:
+    """During a sweep the graph lists only the nodes so far, so the rest come from the model that was read."""
+    source = model.bundle.proto
+    bodies = (source.graph, *source.functions)
+    read = {operator_key(node) for body in bodies for node in all_nodes(body.node)}
+    return (read - set(map(_key, source.functions))) | {node.op for node in model.graph.walk()}
+
+
+def _key(function: FunctionProto) -> str:
+    return f"{function.domain}::{function.name}"
+
+
+def numbered(name: str) -> Iterator[str]:
+    """The name, and then the names to fall back on."""
     return itertools.chain([name], (f"{name}_{number}" for number in itertools.count(2)))
 
 
@@ -135,7 +144,7 @@ def drop_uncalled_functions(model: Model) -> None:
     called = {node.op for node in model.graph.walk()}
     kept: list[FunctionProto] = []
     for function in reversed(model.functions):  # each is made after those that it calls
-        if function.doc_string != KEPT_FUNCTION or f"{function.domain}::{function.name}" in called:
+        if function.doc_string != KEPT_FUNCTION or _key(function) in called:
             called.update(map(operator_key, function.node))
             kept.append(function)
     model.functions = kept[::-1]
@@ -144,7 +153,7 @@ def drop_uncalled_functions(model: Model) -> None:
 def body_inferences(model: Model) -> dict[str, Inference]:
     """For each function that a rule made, an inference that goes through its body."""
     made = (function for function in model.functions if function.doc_string == KEPT_FUNCTION)
-    return {f"{function.domain}::{function.name}": _body_inference(function) for function in made}
+    return {_key(function): _body_inference(function) for function in made}
 
 
 def _body_inference(function: FunctionProto) -> Inference:

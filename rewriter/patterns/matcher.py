@@ -1,4 +1,4 @@
-"""Matching. Each variant of a pattern is a flat list of steps that fill numbered slots, then checks on them."""
+"""Matching. A variant of a pattern is a flat list of steps that fill numbered slots, then checks on them."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import suggest
 from ..graph.nodes import Node, Value
 from ..graph.tensors import NUMPY_TYPES
-from ..operators import BROADCASTING
+from ..operators import BROADCASTING, DIMS
 from .annotations import Demand, demands_of
 from .parser import ANY, Call, Literal, Name, PatternError, Tree
 
@@ -28,9 +28,7 @@ class Miss(NamedTuple):
     slots: Sequence[Any]  # as far as they were filled
 
     def __str__(self) -> str:
-        return self.reason.format(
-            *(" or ".join(sorted(d)) if isinstance(d, frozenset) else d for d in self.details)
-        )
+        return self.reason.format(*map(_in_words, self.details))
 
 
 class _Step(NamedTuple):
@@ -176,9 +174,7 @@ class Variant:
     def _bind_operand(self, name: str, slot: int, user_slot: int) -> None:
         if self._bind(name, slot):
             for demand in demands_of(self._parameters.get(name, inspect.Parameter.empty)):
-                self.checks.append(
-                    _Check(_DEMANDS[demand], slot, user_slot, f"`{name}` ({{}}) {demand.value}")
-                )
+                self.checks.append(_Check(_DEMANDS[demand], slot, user_slot, f"`{name}` {demand.value}"))
                 if demand in _CONVERTERS:
                     self._converters[name] = _CONVERTERS[demand]
 
@@ -203,6 +199,14 @@ def compile_variants(trees: list[Call], parameters: Mapping[str, Any]) -> list[V
         if count < len(variants) and Demand.PRESENT in demands_of(annotation):
             raise PatternError(f"not every alternative binds {name!r}, so its annotation needs `| None`")
     return variants
+
+
+def _in_words(detail: object) -> object:
+    if isinstance(detail, frozenset):
+        return " or ".join(sorted(detail))
+    if isinstance(detail, Node) and detail.op == DIMS:
+        return f"{detail.out.facts}, whose arithmetic is planned last"
+    return "nothing" if detail is None else detail
 
 
 def _source(value: Value | None) -> str:

@@ -188,7 +188,7 @@ def _names_in(domain: str) -> set[str]:
 
 
 def _check_signature(ops: frozenset[str], count: int, has_rest: bool, attributes: list[str]) -> None:
-    """At least one of the operators has to fit, in some opset. Other domains' operators are taken on trust."""
+    """One of the operators has to fit, in some opset. Other domains' operators are taken on trust."""
     if not ops <= _versions().keys():
         return
     schemas = [schema for key in ops for schema in _versions()[key]]

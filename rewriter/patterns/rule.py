@@ -31,7 +31,7 @@ class FaultyReplacement(Declined):
 
 @dataclass(eq=False)
 class Rule:
-    """What `@rule` makes of a function. Calling it calls the function, so that one rule can build on another."""
+    """What `@rule` makes of a function. Calling it calls the function, so rules can build on each other."""
 
     name: str
     group: str
@@ -55,8 +55,8 @@ def rule(
 ) -> Callable[[Callable[..., Any]], Rule]:
     """Make a rule of a function that returns the replacement for a node that matches one of the patterns.
 
-    The group defaults to the name of the function's module. With `as_function`, the replacement is one node of
-    the rule's own domain, and the replaced nodes become its body. Raises RuleError if a pattern is faulty.
+    The group defaults to the name of the function's module. With `as_function`, the replacement is one node
+    of another domain, and the replaced nodes become its body. Raises RuleError if a pattern is faulty.
     """
     if not patterns or not all(isinstance(pattern, str) for pattern in patterns):
         raise RuleError('@rule takes a pattern, as in @rule("Abs(x)").')
@@ -71,10 +71,8 @@ def rule(
             trees = [tree for pattern in patterns for tree in parse(pattern)]
             variants = compile_variants(trees, _annotations(function))
         except PatternError as error:
-            raise RuleError(
-                f"The pattern of rule {name!r} ({location}) is faulty: {str(error).rstrip('. ')}"
-                + ("" if str(error).rstrip().endswith("?") else ".")
-            ) from None
+            fault = f"{str(error).rstrip('. ')}.".replace("?.", "?")
+            raise RuleError(f"The pattern of rule {name!r} ({location}) is faulty: {fault}") from None
         summary = (inspect.getdoc(function) or "").partition("\n")[0]
         module = (function.__module__ or "").rpartition(".")[2]
         return Rule(
@@ -85,7 +83,7 @@ def rule(
 
 
 def _annotations(function: Callable[..., Any]) -> dict[str, Any]:
-    """Of the parameters that the pattern has to bind. Keyword-only ones with defaults are the author's own."""
+    """Of the parameters that the pattern binds. Keyword-only ones with defaults are the author's own."""
     try:
         hints = typing.get_type_hints(function, include_extras=True)
     except NameError as error:

@@ -33,7 +33,7 @@ def import_plugin(name: str | os.PathLike[str]) -> object:
     if targets := {entry.value: entry for entry in entry_points.select(name=name)}:
         if len(targets) > 1:
             raise OptionError(
-                f"Several packages offer the plugin {name!r}. Name its module: {' or '.join(sorted(targets))}."
+                f"Several packages offer {name!r}. Name the module: {' or '.join(sorted(targets))}."
             )
         return _blaming(name, targets.popitem()[1].load)
     if (module := _blaming(name, lambda: _import_if_present(name))) is None:
@@ -47,8 +47,6 @@ def import_plugin(name: str | os.PathLike[str]) -> object:
 def _blaming(name: str, load: Callable[[], object], location: str = "") -> object:
     try:
         return load()
-    except RuleError as error:  # which has the file and line already
-        raise RuleError(f"The plugin {name!r} failed to import. {error}") from error
     except (Exception, SystemExit) as error:
         raise RuleError(f"The plugin {name!r} failed to import: {describe_error(error, location)}") from error
 

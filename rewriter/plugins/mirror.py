@@ -30,7 +30,7 @@ Use = tuple[Node, int]
 class Mirror:
     """`nodes` with their users, in the model's own spelling, with our shapes and constants.
 
-    Constants are initializers, except at the uses in `constant_nodes`, which gives the attribute of a Constant.
+    Constants are initializers, except at the uses in `constant_nodes`, which names a Constant's attribute.
     """
 
     def __init__(self, nodes: Sequence[Node], constant_nodes: Mapping[Use, str]) -> None:

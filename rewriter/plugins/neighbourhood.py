@@ -109,7 +109,7 @@ def alternatives(pattern: patterns.ValuePattern | None) -> Sequence[patterns.Val
 
 
 def _constant_attribute(pattern: patterns.NodePattern, value: Value) -> str:
-    """The working graph forgets how a constant was spelled, so take the spelling that the pattern asks for."""
+    """The working graph forgets how a constant was spelled, so take the one that the pattern asks for."""
     kind = {"int64": "int", "float32": "float"}.get(value.array.dtype.name) if pattern.attributes else None
     short = f"value_{kind}{'s' * value.rank}"
     return short if short in pattern.attributes else "value"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import itertools
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import ModuleType
@@ -16,6 +15,7 @@ from ..errors import RuleError
 from ..graph.nodes import Declined, Node, Value
 from ..patterns import Rule
 from ..patterns.blame import describe_error, location_of
+from ..patterns.domains import numbered
 from ..patterns.matcher import Variant
 from ..patterns.parser import ANY, Call
 from .collecting import Item
@@ -95,14 +95,14 @@ def _adapt(family: list[RewriteRule], variable: str | None, taken: set[str]) -> 
     function = first._replacement_pattern._function
     location = location_of(function)
     stem = first.name or variable or getattr(function, "__name__", "rule").strip("<>")
-    names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
-    taken.add(name := next(name for name in names if name not in taken))
+    taken.add(name := next(name for name in numbered(stem) if name not in taken))
 
     def propose(outs: list[Value]) -> Replacement:
-        refusals = []
+        node, refusals = outs[0].node, []
+        assert node is not None
         for rule in family:
             try:
-                return _propose(rule, outs[0].node)
+                return _propose(rule, node)
             except Declined as refusal:
                 refusals.append(refusal)
         raise max(refusals, key=lambda refusal: isinstance(refusal, _Rejected))
@@ -180,7 +180,7 @@ def _surroundings(pattern: patterns.GraphPattern, node: Node) -> tuple[Neighbour
 
 
 def _try_in_mirror(rule: RewriteRule, around: Neighbourhood, anchor: Node, node: Node) -> Replacement:
-    # For a pattern's other results onnxscript takes the first nodes that fit, which should not be the anchor again.
+    # For its other results onnxscript takes the first nodes that fit, so the anchor goes last.
     mirror = Mirror(sorted(around.nodes, key=lambda n: (n is anchor, n is not node)), around.constant_nodes)
     reasons = _Reasons()
     # To the rule each mirror is a graph of its own, so it keeps no value of one for the next.

@@ -46,7 +46,7 @@ class Lesson:
         results = result if type(result) in (list, tuple) else [result]
         if not all(map(_is_well_formed, results)):
             raise RuleError(
-                f"The {self} is faulty at {node}: it returned {result!r}, not Facts(dtype, shape) for each result."
+                f"The {self} is faulty at {node}: it returned {result!r}, not Facts(dtype, shape)."
             )
         # An operand's facts, returned for their shape, also hold its contents and bounds.
         return [Facts(facts.dtype, _shape(facts.shape)) for facts in results]
@@ -55,9 +55,9 @@ class Lesson:
 def infers(*operators: str, pure: bool = False) -> Callable[[Callable[..., Any]], Lesson]:
     """Teach the tracker the types and shapes of operators, each named as "domain.Name".
 
-    The function takes the node and its operands' `Facts`, whose ranks are known. It returns `Facts(dtype, shape)`,
-    a list of them for several results, or None if it cannot tell. None in a shape is a dim that depends on data.
-    `pure` says that equal operands give equal results, which lets duplicates be merged.
+    The function takes the node and its operands' `Facts`, whose ranks are known. It returns
+    `Facts(dtype, shape)`, a list of them for several results, or None if it cannot tell. None in a shape is a
+    dim that depends on data. `pure` says that equal operands give equal results, so duplicates are merged.
     """
     if not operators or not all(isinstance(name, str) and all(name.rpartition(".")) for name in operators):
         raise RuleError('@infers takes an operator with its domain, as in @infers("acme.Swish").')
