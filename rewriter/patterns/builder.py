@@ -73,6 +73,10 @@ class Builder:
         schema = schema_of(name, self.opset)
         return schema is not None and not schema.source.deprecated
 
+    def is_available(self, value: Value) -> bool:
+        """Whether a value is computed ahead of the rule's node, so that a replacement may read it."""
+        return ACTIVE_SITE.get().is_available(value)
+
     def node(self, key: str, /, *operands: Any, outputs: int | None = None, **attributes: Any) -> Any:
         """A node whose operator is given as text, as in `op.node(old.op, x, **old.attrs)`."""
         operator = _operator(key, attributes)
