@@ -1,0 +1,92 @@
+import numpy as np
+import onnx
+import pytest
+from shorthand import model
+
+from rewriter.testing import check_rule, operators
+from rewriter.verification.runtime import Runner
+
+SWAPPED = "s = Shape(x); t = Gather(s, [1,0]); y = Reshape(x, t)"
+
+
+def target_of(result):
+    (node,) = [node for node in result.graph.node if node.op_type == "Reshape"]
+    stored = {tensor.name: tensor for tensor in result.graph.initializer}
+    numbers = onnx.numpy_helper.to_array(stored[node.input[1]]).tolist() if node.input[1] in stored else None
+    return numbers, any(attribute.i for attribute in node.attribute)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "body", "left"),
+    [
+        ("float[B,6] x", "a = Reshape(x, [0,2,3]); y = Unsqueeze(a, [3])", {"Reshape": 1}),
+        ("float[B,S] x", "a = Unsqueeze(x, [0]); y = Unsqueeze(a, [0])", {"Unsqueeze": 1}),
+        ("float[1,1,B,S] x", "a = Squeeze(x, [0]); y = Squeeze(a, [0])", {"Squeeze": 1}),
+        ("float[B,S,T] x", "a = Unsqueeze(x, [0]); y = Flatten<axis=3>(a)", {"Flatten": 1}),
+        ("float[B,S] x", "a = Unsqueeze(x, [1]); b = Squeeze(a, [1]); y = Neg(b)", {"Neg": 1}),
+    ],
+)
+@pytest.mark.parametrize("opset", [13, 18])
+def test_a_run_of_views_is_one_operator_or_none(inputs, body, left, opset):
+    assert operators(check_rule(model(inputs, body, opset=opset), "merge_reshapes")) == left
+
+
+@pytest.mark.parametrize(
+    ("inputs", "body", "opset"),
+    [
+        ("float[B,1,S] x", "a = Squeeze(x, [1]); y = Unsqueeze(a, [0])", 13),  # needs allowzero
+        ("float[B,S] x", "a = Unsqueeze(x, [0]); y = Squeeze(a)", 18),  # the rank depends on the sizes
+    ],
+)
+def test_views_stay_where_one_reshape_would_be_unsafe(inputs, body, opset):
+    check_rule(model(inputs, body, opset=opset), "merge_reshapes", fires=False)
+
+
+@pytest.mark.parametrize(("allowzero", "fires"), [(1, True), (0, False)])
+def test_a_view_goes_ahead_of_a_run_time_target_only_if_that_copies_no_dim(allowzero, fires):
+    text = model(
+        "float[2,3] x, int64[2] t", f"a = Reshape(x, [3,2]); y = Reshape<allowzero={allowzero}>(a, t)"
+    )
+    check_rule(text, "skip_view_before_reshape", fires, feeds=[{"t": [6, 1]}, {"t": [0, 2]}])
+
+
+@pytest.mark.parametrize(
+    ("inputs", "body", "target"),
+    [
+        (
+            "float[B,S,4] x",
+            "s = Shape<end=2>(x); t = Concat<axis=0>(s, [2,2]); y = Reshape(x, t)",
+            [0, 0, 2, 2],
+        ),
+        ("float[2,S] x", "s = Shape<start=1>(x); t = Concat<axis=0>(s, [2]); y = Reshape(x, t)", [-1, 2]),
+        ("float[B,8] x", "s = Shape<end=1>(x); t = Concat<axis=0>(s, [2,-1]); y = Reshape(x, t)", [0, 2, 4]),
+        ("float[B,8] x", "y = Reshape<allowzero=1>(x, [-1,4])", [-1, 4]),
+    ],
+)
+def test_a_computed_target_becomes_constant(inputs, body, target):
+    assert target_of(check_rule(model(inputs, body), "simplify_reshape_target")) == (target, False)
+
+
+def test_a_dynamic_view_works_on_an_empty_tensor():
+    result = check_rule(model("float[R,C] x", SWAPPED), "simplify_reshape_target", sizes=[(2, 3), 1, 0])
+    assert target_of(result) == (None, True)
+    assert Runner(result).run({"x": np.zeros((0, 3), "f4")})["y"].shape == (3, 0)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "body", "opset"),
+    [
+        ("float[R,C] x", SWAPPED, 13),
+        (
+            "float[B,S,4] x",
+            "s = Shape<start=1,end=2>(x); t = Concat<axis=0>([-1], s, s); y = Reshape(x, t)",
+            18,
+        ),
+        ("float[B,6] x, float[K] z", "k = Shape(z); t = Concat<axis=0>([0], k, [2]); y = Reshape(x, t)", 18),
+        ("float[B,3] x", "y = Reshape<allowzero=1>(x, [0,7])", 18),
+    ],
+)
+def test_a_target_stays(inputs, body, opset):
+    check_rule(
+        model(inputs, body, opset=opset), "simplify_reshape_target", fires=False, sizes=[0, 1, (2, 3), 4]
+    )
