@@ -28,3 +28,4 @@ from .convolutions import *  # noqa: F403
 from .products import *  # noqa: F403
 from .scales import *  # noqa: F403
 from .siblings import *  # noqa: F403
+from .statistics import *  # noqa: F403

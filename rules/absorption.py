@@ -8,12 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 from onnx import TensorProto
 
-from rewriter import Declined, Node, Value, need, op
+from rewriter import VIEWS, Declined, Node, Value, need, op
 
 from .affine import ONE, ZERO, Affine, step_of
 from .layers import LINEAR_LAYERS, NORMALIZATIONS, Plan, need_own, scaled, with_affine_after
 
-VIEWS = frozenset({"Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose"})
+LAYOUTS = VIEWS | {"Transpose"}
 SELECTIONS = frozenset({"Slice", "Gather", "Expand", "Tile"})
 LINEAR = frozenset({"Neg", "RotaryEmbedding", "AveragePool", "GlobalAveragePool", "ReduceMean", "ReduceSum"})
 RECTIFIERS = frozenset({"Relu", "LeakyRelu", "MaxPool"})  # these commute with a positive factor
@@ -22,7 +22,7 @@ MAX_BRANCH_NODES = 16
 
 
 def absorbed(x: Value, affine: Affine, depth: int = 0, is_only_user: bool = False) -> Plan:
-    """A plan to compute x scaled and shifted with no more nodes than x takes now. Declines if there is none."""
+    """A plan to compute x scaled and shifted in no more nodes than x takes. Declines if there is none."""
     node = x.node
     if node is None or depth > MAX_DEPTH or (x.is_shared and not is_only_user):
         raise Declined("no constant ahead can take it in")
@@ -33,7 +33,7 @@ def absorbed(x: Value, affine: Affine, depth: int = 0, is_only_user: bool = Fals
         need(depth, "it follows a Split")
         absorbed(node.inputs[0], across_split(node, {x: affine}), depth + 1)
         return lambda: affine.apply(x)
-    if node.op in VIEWS:
+    if node.op in LAYOUTS:
         return _through(node, 0, affine.ahead_of(node), depth)
     if node.op in SELECTIONS and not node.inputs[0].is_constant:
         need(affine.axis is None, "the constant is not a scalar")
@@ -52,7 +52,12 @@ def absorbed(x: Value, affine: Affine, depth: int = 0, is_only_user: bool = Fals
         except Declined:
             return _into_factor(node, 1, affine, depth)
     need(node.op in ("Add", "Sub", "Concat"), "a factor does not pass through its producer")
-    return _through_branches(node, affine, depth)
+    try:
+        plans = [absorbed(operand, affine, depth + 1) for operand in node.inputs]
+    except Declined:
+        return _through_branches(node, affine, depth)
+    need(len(set(node.inputs)) == len(plans), "an operand is used twice")
+    return lambda: op.like(node, *(plan() for plan in plans))
 
 
 def across_split(split: Node, affines: dict[Value, Affine]) -> Affine:
@@ -105,7 +110,7 @@ def _into_step(x: Value, step: Affine, affine: Affine, depth: int) -> Plan:
 
 
 def _through_branches(last: Node, affine: Affine, depth: int) -> Plan:
-    """Pass a factor through linear branches, such as a rotary embedding's, to the one value that feeds them."""
+    """Pass a factor through linear branches, as of a rotary embedding, to the value that feeds them."""
     region, uses_seen = [last], Counter(_linear_operands(last))
     while True:
         covered = [value for value, count in uses_seen.items() if count == len(value.uses)]
@@ -137,5 +142,5 @@ def _linear_operands(node: Node) -> Sequence[Value]:
         return node.inputs
     if node.op == "Mul":  # tables of cosines and sines are broadcast
         return node.inputs[:1] if node.inputs[0].shape == node.out.shape else node.inputs[1:]
-    need(node.op in VIEWS or node.op in SELECTIONS or node.op in ("Neg", "Split"), "a branch is not linear")
+    need(node.op in LAYOUTS or node.op in SELECTIONS or node.op in ("Neg", "Split"), "a branch is not linear")
     return node.inputs[:1]

@@ -12,6 +12,7 @@ from .formulas import (
     ROUNDING,
     has_terms,
     is_close,
+    kept_axes,
     number_in,
     other_operand,
     polynomial_of,
@@ -20,11 +21,10 @@ from .formulas import (
     sole_user,
     times,
 )
-from .normalizations import reduced_axes
 
 TANH_FACTOR, CUBIC_FACTOR = math.sqrt(2 / math.pi), 0.044715
 GELU_ARGUMENTS = {"Erf": {1: math.sqrt(0.5)}, "Tanh": {1: TANH_FACTOR, 3: TANH_FACTOR * CUBIC_FACTOR}}
-LARGEST_EXPONENT = {TensorProto.FLOAT: 88, TensorProto.FLOAT16: 11}  # beyond it, Exp overflows
+LARGEST_EXPONENT: dict[int, int] = {TensorProto.FLOAT: 88, TensorProto.FLOAT16: 11}  # that Exp survives
 SOFTPLUS_IS_LINEAR_FROM = 17  # to the rounding of float32
 SOFTMAX_ANY_AXIS_OPSET = 13
 
@@ -120,7 +120,7 @@ def fuse_mish(x: Value, gate: Unshared, soft: Unshared) -> Value:
 def fuse_softplus(x: Value, total: Unshared, power: Unshared) -> Value:
     """log(1 + exp(x)) is Softplus where exp(x) cannot overflow."""
     need(x.dtype in LARGEST_EXPONENT, "there is no Softplus for this type")
-    is_negative = x.node is not None and x.op == "Neg" and x.node.inputs[0].op == "Abs"
+    is_negative = x.op == "Neg" and x.producer.inputs[0].op == "Abs"
     need(is_negative or x.bounds.high <= LARGEST_EXPONENT[x.dtype], "exp(x) may overflow")
     return op.Softplus(x)
 
@@ -164,13 +164,14 @@ def fuse_log_of_softmax(x: Value, shares: Unshared, axis: int) -> Value:
 def _less_its_maximum(shifted: Value, total: Value) -> tuple[Value, int]:
     """The x from which its maximum was taken, along the one axis of the sum."""
     need(shifted.op == "Sub" and shifted.dtype in (*ROUNDING, TensorProto.DOUBLE), "exp(x) may overflow")
-    assert shifted.node is not None and total.node is not None
-    x, peak = shifted.node.inputs
-    if peak.op == "Max" and len(peak.node.inputs) == 2:  # JAX starts a maximum at -inf
-        floor, peak = sorted(peak.node.inputs, key=lambda value: value.scalar is None)
+    x, peak = shifted.producer.inputs
+    if peak.op == "Max" and len(peak.producer.inputs) == 2:  # JAX starts a maximum at -inf
+        floor, peak = sorted(peak.producer.inputs, key=lambda value: value.scalar is None)
         need(floor.scalar == -math.inf and floor.rank <= x.rank, "the maximum has a floor")
-    need(peak.op == "ReduceMax" and peak.node.inputs[0] is x, "what is taken from x is not its maximum")
-    axes = reduced_axes(total.node)
-    need(len(axes) == 1 and reduced_axes(peak.node) == axes, "the maximum and the sum are not along one axis")
+    need(peak.op == "ReduceMax" and peak.producer.inputs[0] is x, "what is taken from x is not its maximum")
+    axes = kept_axes(total.producer)
+    need(
+        len(axes) == 1 and kept_axes(peak.producer) == axes, "the maximum and the sum are not along one axis"
+    )
     need(op.opset >= SOFTMAX_ANY_AXIS_OPSET or axes[0] == x.rank - 1, "this opset flattens the later axes")
     return x, axes[0]

@@ -33,7 +33,8 @@ def fold_pad_into_pool(
     )
     need(all(size > 0 for size in x.shape[1:]), "runtimes refuse to pool an empty image")
     if out.op == "MaxPool":
-        is_lowest = fill == -math.inf or (fill or 0) <= x.bounds.low
+        # onnxruntime passes over NaN, so that a finite padding would be the maximum beside one.
+        is_lowest = fill == -math.inf or ((fill or 0) <= x.bounds.low and not x.bounds.may_be_nan)
         need(is_lowest, "the padding could be the maximum")
         return op.MaxPool(x, **merged)
     need(not fill, "it does not pad with zeros")

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from onnx import TensorProto
 
-from rewriter import Node, Value, op
+from rewriter import Node, Value, need, op
 
 # The types in which runtimes have composites, and how far a few rounded constants may be off in each.
-ROUNDING = {TensorProto.FLOAT: 2.0**-22, TensorProto.FLOAT16: 2.0**-9}
+ROUNDING: dict[int, float] = {TensorProto.FLOAT: 2.0**-22, TensorProto.FLOAT16: 2.0**-9}
 MAX_DEPTH = 6
 MAX_DEGREE = 3
 
@@ -54,6 +54,30 @@ def is_close(number: float, wanted: float, dtype: int) -> bool:
 
 def times(x: Value, number: float) -> Value:
     return x if is_close(number, 1, x.dtype) else op.Mul(x, number)
+
+
+def reduced_axes(node: Node) -> list[int]:
+    """The axes of a reduction, in order and counted from the front. There is at least one."""
+    rank, axes = node.inputs[0].rank, node.operand(1)
+    need(rank, "nothing is reduced")
+    if axes is None or not axes.array.size:
+        need(not node.attrs.get("noop_with_empty_axes"), "nothing is reduced")
+        return list(range(rank))
+    return sorted({axis % rank for axis in axes.array.ravel().tolist()})
+
+
+def kept_axes(node: Node) -> list[int]:
+    need(node.attrs["keepdims"], "the reduction drops its axes")
+    return reduced_axes(node)
+
+
+def squared_in(square: Value) -> Value:
+    """The value of which this is the square."""
+    need(square.op in ("Mul", "Pow"), "it is not a square")
+    base, second = square.producer.inputs
+    need(second is base if square.op == "Mul" else second.scalar == 2, "it is not a square")
+    need(base.shape == square.shape, "the exponent adds axes")
+    return base
 
 
 def product_of(value: Value, kept: Value | None = None, depth: int = 0) -> Product:

@@ -99,6 +99,7 @@ def with_affine_before(node: Node, x: Value, affine: Affine) -> Plan:
     need_own(weight)
     need(0 not in weight.shape and not node.attrs.get("transA"), "it is empty, or transposes its operand")
     attributes = dict(node.attrs)
+    shape: tuple[int, ...]
     # The weights are seen as [groups, before, input channels, after].
     if node.op in ("Gemm", "MatMul"):
         affine.need_axis(-1)

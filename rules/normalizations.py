@@ -10,9 +10,19 @@ from onnx import TensorProto, helper
 
 from rewriter import Declined, Node, Phase, Unshared, Value, need, op, product, reshape, rule
 
-from .formulas import ROUNDING, polynomial_of, product_of, products_around, times
+from .formulas import (
+    ROUNDING,
+    kept_axes,
+    polynomial_of,
+    product_of,
+    products_around,
+    reduced_axes,
+    squared_in,
+    times,
+)
 
 NORMS = "(LayerNormalization | RMSNormalization | InstanceNormalization)"
+LAYER_NORM_USERS = (["LayerNormalization"], ["ReduceMean", "Sub"])  # of its operand: fused, and spelled out
 
 
 @rule("Sqrt(spread)", "Pow(spread, -0.5)", "Pow(spread, 0.5)", phase=Phase.FUSE)
@@ -64,11 +74,15 @@ def center_before_scaling(x: Value, factor: Value, bias: Value, mean: Value, out
 
 @rule(f"(norm := {NORMS}(x, scale, bias, **_)) * weight", phase=Phase.FUSE)
 def absorb_normalization_scale(
-    norm: Unshared, x: Value, scale: Value, bias: Value | None, weight: Value, out: Value
+    norm: Value, x: Value, scale: Value, bias: Value | None, weight: Value, out: Value
 ) -> Value:
     """A normalization without a scale takes the factor that follows, even one computed at run time."""
-    node = _producer(norm)
+    node = _plain_norm(norm)
+    # Two users are served as fast by a normalization each.
+    need(len(norm.uses) <= 2 and all(user.op == "Mul" for user in norm.users), "it has other users")
     need(_is_filled(scale, 1) and (bias is None or _is_filled(bias, 0)), "it has a scale or a bias already")
+    if node.op == "InstanceNormalization":  # runtimes scale x and its mean apart, and inf - inf is NaN
+        need(weight.is_constant or weight.bounds.is_finite, "the factor may be infinite")
     return op.like(node, x, _as_weight(weight, node, out), bias)
 
 
@@ -79,7 +93,7 @@ def absorb_normalization_bias(
     norm: Unshared, x: Value, scale: Value, bias: Value | None, addend: Value, out: Value
 ) -> Value:
     """A normalization without a bias takes the addend that follows, even one computed at run time."""
-    node = _producer(norm)
+    node = _plain_norm(norm)
     need(bias is None or _is_filled(bias, 0), "it has a bias already")
     return op.like(node, x, scale, _as_weight(addend, node, out))
 
@@ -88,51 +102,31 @@ def absorb_normalization_bias(
 def drop_casts_around_composite(x: Value, wide: Unshared, weights: list[Value], out: Value) -> Value:
     """Normalizations and Gelu compute in float32 anyway, so half precision needs no casts around them."""
     need(x.dtype == out.dtype == TensorProto.FLOAT16, "it does not start and end in float16")
-    node = _producer(wide)
+    node = _plain_norm(wide)
     need(wide.dtype == node.inputs[0].dtype == TensorProto.FLOAT, "it does not compute in float32")
     need(node.attrs.get("stash_type", TensorProto.FLOAT) == TensorProto.FLOAT, "it does not stash in float32")
-    need(not any(other.uses for other in node.outputs[1:]), "its statistics are used")
     return op.node(node.op, x, *(_in_half(weight, x) for weight in weights if weight), **node.attrs)
 
 
-def _producer(value: Value) -> Node:
-    assert value.node is not None
-    need(not any(other.uses for other in value.node.outputs[1:]), "its statistics are used")
-    return value.node
-
-
-def reduced_axes(node: Node) -> list[int]:
-    """The axes of a reduction that keeps them, in order and counted from the front."""
-    need(node.attrs["keepdims"], "the reduction drops its axes")
-    rank, axes = node.inputs[0].rank, node.operand(1)
-    if axes is None or not axes.contents:
-        need(not node.attrs.get("noop_with_empty_axes"), "nothing is reduced")
-        return list(range(rank))
-    return sorted({axis % rank for axis in axes.array.ravel().tolist()})
+def _plain_norm(value: Value) -> Node:
+    need(not any(other.uses for other in value.producer.outputs[1:]), "its statistics are used")
+    return value.producer
 
 
 def _squared(total: Value) -> tuple[Value, list[int]]:
     """The value whose squares are summed or averaged, and along which axes."""
-    node = total.node
     need(total.op in ("ReduceMean", "ReduceSum", "ReduceSumSquare"), "it is not the root of a mean")
-    assert node is not None
-    y = node.inputs[0]
-    if node.op != "ReduceSumSquare":
-        need(y.op in ("Mul", "Pow"), "it is not a mean of squares")
-        base, second = y.node.inputs
-        need(second is base if y.op == "Mul" else second.scalar == 2, "it is not a mean of squares")
-        need(base.shape == y.shape, "the exponent adds axes")
-        y = base
-    return y, reduced_axes(node)
+    terms = total.producer.inputs[0]
+    return terms if total.op == "ReduceSumSquare" else squared_in(terms), kept_axes(total.producer)
 
 
 def _uncentered(y: Value, axes: list[int]) -> Value:
     """The x for which y is x less its mean along the axes, or else y."""
-    if y.node is None or y.op != "Sub":
+    if y.op != "Sub":
         return y
-    x, mean = y.node.inputs
-    is_mean = mean.op == "ReduceMean" and mean.node.inputs[0] is x and mean.node.attrs["keepdims"]
-    return x if is_mean and reduced_axes(mean.node) == axes else y
+    x, mean = y.producer.inputs
+    is_mean = mean.op == "ReduceMean" and mean.producer.inputs[0] is x and mean.producer.attrs["keepdims"]
+    return x if is_mean and reduced_axes(mean.producer) == axes else y
 
 
 def _operator_for(x: Value, axes: list[int], is_centered: bool) -> str:
@@ -153,7 +147,7 @@ def _weighted_axes(key: str, attributes: Any, x: Value) -> tuple[int, int]:
 
 
 def _fits(weight: Value, x: Value, first: int, last: int) -> bool:
-    """Whether the weight broadcasts to x along all other axes, and along none in the range."""
+    """Whether the weight has the axes of x in the range, and broadcasts along all others."""
     wanted = tuple(size if first <= axis < last else 1 for axis, size in enumerate(x.shape))
     return (1,) * (x.rank - weight.rank) + weight.shape == wanted
 
@@ -166,13 +160,13 @@ def _as_weight(weight: Value, norm: Node, out: Value) -> Value:
 
 
 def _filled(number: int, shape: Any, like: Value) -> Value:
-    """Not a constant yet, since there may be no room to store it until a real weight has taken its place."""
+    """Not a constant yet: there may be no room to store it, and a real weight may take its place."""
     return op.ConstantOfShape(shape, value=np.array([number], helper.tensor_dtype_to_np_dtype(like.dtype)))
 
 
 def _is_filled(value: Value, number: int) -> bool:
-    if value.node is not None and value.op == "ConstantOfShape":
-        fill = value.node.attrs.get("value")
+    if value.op == "ConstantOfShape":
+        fill = value.producer.attrs.get("value")
         return (0 if fill is None else fill.array().item()) == number
     return value.is_constant and bool((value.array == number).all())
 
@@ -181,8 +175,20 @@ def _in_half(weight: Value, like: Value) -> Value:
     for number in (0, 1):
         if _is_filled(weight, number):
             return _filled(number, weight.shape, like)
-    if weight.node is not None and weight.op == "Cast" and weight.node.inputs[0].dtype == like.dtype:
-        return weight.node.inputs[0]
+    if weight.op == "Cast" and weight.producer.inputs[0].dtype == like.dtype:
+        return weight.producer.inputs[0]
     wide, narrow = weight.array, op.computed(np.asarray, weight, dtype=like.dtype)
     need(np.allclose(narrow.array, wide, rtol=ROUNDING[like.dtype], atol=0), "a weight underflows in float16")
     return narrow
+
+
+@rule("Add(a, b)", group="residuals", phase=Phase.POLISH)
+def sum_residual_before_normalization(a: Value, b: Value, out: Value) -> Value | None:
+    """A residual ahead of a LayerNormalization is a Sum, which onnxruntime does not fuse into a slow kernel."""
+    # Given shapes, as we write them, it makes Add and the norm one SkipLayerNormalization. On the CPU that
+    # takes several times as long as the two apart: 15% of a MiniLM, and 35% of a quantized one.
+    if len(out.uses) > 2 or sorted(user.op for user in out.users) not in LAYER_NORM_USERS:
+        return None
+    need(out.dtype == TensorProto.FLOAT and out.rank == 3, "onnxruntime fuses only float32 sequences")
+    need(a.shape == b.shape and not a.is_constant and not b.is_constant, "it is not a residual")
+    return op.Sum(a, b)

@@ -25,15 +25,14 @@ def fuse_gemm(product: Unshared, a: Value, b: Value, attributes: Any, addend: Va
 def fold_transpose_into_gemm(moved: Unshared, x: Value, perm: Any, out: Value) -> Value:
     """Gemm transposes its operands itself."""
     need(perm in (None, (1, 0)), "it is not the transpose of a matrix")
-    assert out.node is not None
-    a, b, *bias = out.node.inputs
+    a, b, *bias = out.producer.inputs
     a, b = x if a is moved else a, x if b is moved else b
     _need_gemm(a, b)
     flags = {
-        flag: int(bool(out.node.attrs.get(flag)) != (operand is moved))
-        for flag, operand in zip(("transA", "transB"), out.node.inputs)
+        flag: int(bool(out.producer.attrs.get(flag)) != (operand is moved))
+        for flag, operand in zip(("transA", "transB"), out.producer.inputs)
     }
-    return op.Gemm(a, b, *bias, **{**out.node.attrs, **flags})
+    return op.Gemm(a, b, *bias, **{**out.producer.attrs, **flags})
 
 
 def _need_gemm(a: Value, b: Value) -> None:

@@ -9,7 +9,7 @@ from onnx import TensorProto
 
 from rewriter import Constant, Declined, Node, Phase, Unshared, Value, need, op, rule
 
-from .absorption import RECTIFIERS, VIEWS, absorbed, across_split
+from .absorption import LAYOUTS, RECTIFIERS, absorbed, across_split
 from .affine import ONE, STEPS, ZERO, Affine, step_of
 from .formulas import sole_user
 from .layers import LINEAR_LAYERS, Plan, is_padded, with_affine_before
@@ -37,8 +37,7 @@ def fold_into_earlier_weights(x: Unshared, constant: Constant, out: Value) -> Va
 @rule("Split(x, *_)", phase=Phase.POLISH)
 def fold_across_split(x: Unshared, outs: list[Value]) -> dict[Value, Value]:
     """Scales and shifts of some pieces of a Split fold into the weights ahead of it."""
-    split, ends, affines = outs[0].node, {}, {}
-    assert split is not None
+    split, ends, affines = outs[0].producer, {}, {}
     for piece in outs:
         user = sole_user(piece, *STEPS)
         if user is not None and user.graph is split.graph and (step := step_of(user)) is not None:
@@ -58,17 +57,17 @@ def fold_across_split(x: Unshared, outs: list[Value]) -> dict[Value, Value]:
 def fold_across_product(step: Unshared, constant: float, other: Value, out: Value) -> Value:
     """A scalar factor that one side of a MatMul cannot take in folds into the other side."""
     need(other is not step and not _ends_composite(step), "runtimes recognise the factor where it is")
-    x, affine = step_of(step.node) or (None, Affine())
-    need(x and out.node, "it is not a finite factor")
+    x, affine = step_of(step.producer) or (None, Affine())
+    need(x, "it is not a finite factor")
     affine.need_movable(out.dtype)
     new = absorbed(other, affine, depth=1)()
-    return op.MatMul(x, new) if out.node.inputs[0] is step else op.MatMul(new, x)
+    return op.MatMul(x, new) if out.producer.inputs[0] is step else op.MatMul(new, x)
 
 
 @rule(*STEP_PATTERNS, phase=Phase.POLISH)
 def fold_into_later_weights(x: Value, constant: Constant, out: Value) -> dict[Value, Value]:
     """A constant scale or shift folds into the convolutions and matrix products that it feeds."""
-    passable = (*LINEAR_LAYERS, *VIEWS, *RECTIFIERS) if out.op in ("Mul", "Div") else LINEAR_LAYERS
+    passable = (*LINEAR_LAYERS, *LAYOUTS, *RECTIFIERS) if out.op in ("Mul", "Div") else LINEAR_LAYERS
     need(all(user.op in passable for user in out.users), "it feeds something else")
     need(not _ends_composite(out), "runtimes recognise the constant where it is")
     affine = _affine_of(out)
@@ -79,7 +78,7 @@ def fold_into_later_weights(x: Value, constant: Constant, out: Value) -> dict[Va
 
 
 def _affine_of(out: Value) -> Affine:
-    if (step := step_of(out.node)) is None:
+    if (step := step_of(out.producer)) is None:
         raise Declined("the constant is not finite, or not along one axis")
     return step[1]
 
@@ -94,7 +93,7 @@ def _ends_composite(value: Value) -> bool:
     """Whether this is the scale or bias of a spelled-out normalization, or the half of a Gelu."""
     operands = [value]
     for _ in range(3):
-        nodes = (value.node for value in operands if value.op in ("Add", "Mul", "Div"))
+        nodes = (value.producer for value in operands if value.op in ("Add", "Mul", "Div"))
         operands = [operand for node in nodes for operand in node.inputs if not operand.is_shared]
         if any(operand.op in ("Sqrt", "Erf", "Tanh") for operand in operands):
             return True
@@ -103,7 +102,7 @@ def _ends_composite(value: Value) -> bool:
 
 def _shifted_first(x: Value, shift: Affine) -> tuple[Value, Affine]:
     """Padding keeps a shift out of a Conv, but a scale ahead of the shift can still pass."""
-    step = None if x.is_shared else step_of(x.node)
+    step = None if x.is_shared else step_of(x.producer)
     if step is None or step[1].shifts or shift.scales:
         raise Declined("the borders would not be shifted")
     source, scale = step
@@ -115,14 +114,16 @@ def _shifted_first(x: Value, shift: Affine) -> tuple[Value, Affine]:
 def _later_layers(old: Value, new: Value, affine: Affine, depth: int = 0) -> Iterator[tuple[Value, Plan]]:
     """For each layer that `old` feeds, a plan to feed it `new`, which lacks the scale and shift."""
     for user in old.users:
-        is_data = user.graph is old.node.graph and user.inputs[0] is old and user.inputs.count(old) == 1
+        is_data = user.graph is old.producer.graph and user.inputs[0] is old and user.inputs.count(old) == 1
         need(is_data and len(user.outputs) == 1, "it feeds something else")
         if user.op in LINEAR_LAYERS:
             need(not affine.shifts or user.op != "MatMul" or _has_bias(user), "the MatMul has no bias")
             yield user.out, with_affine_before(user, new, affine)
         else:
             need(affine.axis is None and depth < MAX_PASSED, "only a scalar passes other operators")
-            need(user.op in VIEWS or (user.op in RECTIFIERS and affine.scale > 0), "it feeds something else")
+            need(
+                user.op in LAYOUTS or (user.op in RECTIFIERS and affine.scale > 0), "it feeds something else"
+            )
             yield from _later_layers(user.out, op.like(user, new, *user.inputs[1:]), affine, depth + 1)
 
 

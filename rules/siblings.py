@@ -6,13 +6,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rewriter import Constant, Declined, Node, Phase, Value, need, op, product, reshape, rule
+from rewriter import VIEWS, Constant, Declined, Node, Phase, Size, Value, need, op, product, reshape, rule
 
-from .absorption import VIEWS
+from .absorption import LAYOUTS
 from .formulas import other_operand, sole_user
 
+MAX_PIECES = 64  # the tracker follows no longer list of sizes
 MAX_JOINED_ELEMENTS = 1 << 26  # the joined weights are in memory at once
-HOISTED = ("Cast", "Add", "Mul", *VIEWS)
+HOISTED = ("Cast", "Add", "Mul", *LAYOUTS)
 
 
 @rule("(MatMul | Gemm | MatMulInteger)(x, weight, *_)", phase=Phase.POLISH)
@@ -20,13 +21,12 @@ def join_sibling_products(x: Value, weight: Constant, out: Value) -> dict[Value,
     """Products of one operand with several constant matrices are one product and a Split."""
     if len(x.uses) < 2:
         return None
-    root = out.node
-    assert root is not None
-    siblings = [user for user in x.users if _is_sibling(user, root)]
+    root = out.producer
+    siblings = [root, *(user for user in x.users if user is not root and _is_sibling(user, root))]
     # Those that go on alike stay among themselves, so that their next steps can be joined too.
     alike = [node for node in siblings if _next_ops(node) == _next_ops(root)]
-    siblings = alike if len(alike) > 2 else siblings
-    need(root in siblings and len(siblings) > 1, "no other product has the operand and weights of its own")
+    siblings = (alike if len(alike) > 2 else siblings)[: MAX_PIECES // 2]  # each may be split in two again
+    need(len(siblings) > 1 and _is_sibling(root, root), "no two products have weights of their own")
     need(
         len(siblings) > 2 or (len(alike) == 2 and all(map(_gains_bias, alike))), "a Split would save nothing"
     )
@@ -48,6 +48,10 @@ def _is_sibling(node: Node, root: Node) -> bool:
         or len(node.inputs) != len(root.inputs)
     ):
         return False
+    if op.is_available(node.out):  # an earlier product has had its turn
+        return False
+    if (split := sole_user(node.out, "Split")) and len(split.outputs) > MAX_PIECES // 4:
+        return False
     weight, columns = node.inputs[1], node.out.facts.shape and node.out.shape[-1]
     if not weight.is_constant or weight.rank != 2 or weight.is_shared or 0 in weight.shape:
         return False
@@ -66,7 +70,7 @@ def _rows(node: Node) -> int:
 
 
 def _is_by_column(node: Node, index: int) -> bool:
-    """Whether an operand has a part for each column of the result: the weights, their zero points or the bias."""
+    """Whether an operand has a part for each column: the weights, their zero points or the bias."""
     return index in ((1, 3) if node.op == "MatMulInteger" else (1, 2))
 
 
@@ -81,14 +85,13 @@ def _gains_bias(node: Node) -> bool:
 
 @rule("Split(x, *_)", phase=Phase.POLISH)
 def hoist_above_split(x: Value, outs: list[Value]) -> dict[Value, Value]:
-    """A cast, view, Transpose, bias or scale that every piece of a Split gets is applied once, ahead of it."""
-    split = outs[0].node
-    assert split is not None and len(outs) > 0
+    """A cast, view, Transpose, bias or scale that each piece of a Split gets is applied once, before it."""
+    split = outs[0].producer
     users = [user for piece in outs if (user := sole_user(piece, *HOISTED)) and user.graph is split.graph]
     need(len(set(users)) == len(outs) > 1, "the pieces do not each have one such user")
     first, axis = users[0], split.attrs["axis"] % x.rank
     results = [user.out for user in users]
-    if all(user.op in VIEWS and user.op != "Transpose" for user in users):
+    if all(user.op in VIEWS for user in users):
         need(all(user.inputs[0] is piece for user, piece in zip(users, outs)), "a piece is a target")
         whole, axis = _viewed_whole(x, axis, outs, results)
     elif any(user.operator is not first.operator for user in users):
@@ -108,8 +111,7 @@ def hoist_above_split(x: Value, outs: list[Value]) -> dict[Value, Value]:
 @rule("Split(x, *_)", phase=Phase.POLISH)
 def flatten_splits(x: Value, outs: list[Value]) -> dict[Value, Value]:
     """Pieces that are split again along the same axis come straight from the first Split."""
-    split, pieces = outs[0].node, []
-    assert split is not None
+    split, pieces = outs[0].producer, []
     axis = split.attrs["axis"] % x.rank
     for piece in outs:
         inner = sole_user(piece, "Split")
@@ -122,6 +124,7 @@ def flatten_splits(x: Value, outs: list[Value]) -> dict[Value, Value]:
 def _split(whole: Value, axis: int, like: Sequence[Value]) -> list[Value]:
     sizes = [value.shape[axis] for value in like]
     need(all(isinstance(size, int) for size in sizes), "the size of a piece is not known")
+    need(len(sizes) <= MAX_PIECES, "there are too many pieces")
     return op.Split(whole, sizes, axis=axis, outputs=len(sizes))
 
 
@@ -140,7 +143,7 @@ def _viewed_whole(x: Value, axis: int, pieces: list[Value], views: list[Value]) 
     return reshape(x, (*before, sum(view.shape[new_axis] for view in views), *after)), new_axis
 
 
-def _joined(operands: Sequence[Value], axis: int, sizes: Sequence[object]) -> Value:
+def _joined(operands: Sequence[Value], axis: int, sizes: Sequence[Size]) -> Value:
     """One operand for the whole that does what these do for the pieces. The axis counts from the end."""
     first = operands[0]
     if all(value is first for value in operands) and (first.rank < -axis or first.shape[axis] == 1):
@@ -154,7 +157,7 @@ def _joined(operands: Sequence[Value], axis: int, sizes: Sequence[object]) -> Va
         return _concatenated(operands, axis)
     # Dynamic quantization multiplies each product by its own constant times one shared scale.
     need(all(value.op == "Mul" and not value.is_shared for value in operands), "the operands differ")
-    sides = zip(*(sorted(value.node.inputs, key=lambda side: side.is_constant) for value in operands))
+    sides = zip(*(sorted(value.producer.inputs, key=lambda side: side.is_constant) for value in operands))
     return op.Mul(*(_joined(side, axis, sizes) for side in sides))
 
 
