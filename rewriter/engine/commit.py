@@ -81,14 +81,10 @@ def _check_pair(root: Node, old: Value, new: Value, site: Site) -> None:
         raise FaultyReplacement(f"it replaces {old.facts} by {new.facts}")
     if new.node is not None and new.node.stamp == DRAFT:
         return
-    if any(user.operator is RETURN for user, _ in old.uses):
+    if old.facts.kind != "tensor" and any(user.operator is RETURN for user, _ in old.uses):
         # An output that is also something else is written with an Identity, which old opsets have only for tensors.
         is_own = new.node is not None and new.node.graph is root.graph
-        is_free = new.tensor is not None or (
-            is_own and all(user.operator is not RETURN for user, _ in new.uses)
-        )
-        needs_copy = old.facts.kind != "tensor" or (root.op == "Identity" and len(old.uses) == 1)
-        if not is_free and needs_copy:
+        if not is_own or any(user.operator is RETURN for user, _ in new.uses):
             raise Declined("an output needs a node of its own")
 
 

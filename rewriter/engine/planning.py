@@ -8,7 +8,7 @@ computed as free. The way in which the original model computed it is one of the 
 from __future__ import annotations
 
 import math
-from collections import ChainMap
+from collections import ChainMap, Counter
 from collections.abc import Iterator, MutableMapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -34,6 +34,7 @@ class Recipes:
     """The nodes that placeholders replaced, by what they computed."""
 
     def __init__(self) -> None:
+        self.revived: set[Node] = set()
         self._nodes: dict[tuple[Graph, Key], dict[Any, tuple[Node, list[Key | None] | None]]] = {}
 
     def note(self, node: Node, graph: Graph) -> None:
@@ -68,11 +69,13 @@ class Step:
         self.costs[self.key] = 1 + self.extra_cost
 
 
-def plan_shape_arithmetic(site: Site, editor: Editor, recipes: Recipes) -> None:
+def plan_shape_arithmetic(site: Site, editor: Editor, recipes: Recipes) -> Counter[str]:
+    """Returns how many nodes came back, by the rule that had replaced them."""
     planner = _Planner(site.model.graph, None, site, editor, recipes)
     for value in site.model.graph.inputs:
         planner.note_shape(value, input_facts(value).shape, is_cheap=True)
     planner.run()
+    return Counter(node.origin[-1].name for node in recipes.revived)
 
 
 class _Planner:
@@ -153,6 +156,7 @@ class _Planner:
         node.outputs = [value]
         namesakes = (old for old, _ in self.recipes.of(key, self.graph) if old.op == node.op)
         if (namesake := plan.source or next(namesakes, None)) is not None:
+            self.recipes.revived.add(namesake)
             node.name, value.name = (
                 namesake.proto.name if namesake.proto else namesake.name,
                 namesake.out.name,

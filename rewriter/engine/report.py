@@ -23,6 +23,7 @@ class Report:
     stored_bytes_after: int = 0
     attention_blocks: int = 0  # in the result, fused or not
     stop_reason: str = FIXED_POINT
+    rounds: int = 0  # of tracking and then rewriting to a fixed point
     rewrites: int = 0
     last_rewrite: tuple[str, str] | None = None  # the rule and the node
     total_seconds: float = 0.0

@@ -7,10 +7,11 @@ import gc
 import math
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..errors import RuleError
+from ..dims import Dim, Size
 from ..graph.bundle import Bundle
 from ..graph.model import Model
 from ..graph.nodes import Node
@@ -75,17 +76,22 @@ def run(bundle: Bundle, settings: Settings, report: Report) -> Bundle:
         budget = Budget(model.stored_bytes)
         tracker = track(model, settings)
         for _ in range(MAX_ROUNDS):
+            report.rounds += 1
             facts_were_stale = _rewrite(tracker, editor, budget, settings, report)
+            used = _outline(model)
             # Afresh, so that the result has the shapes that `infer_shapes` would give it.
             tracker = track(model, settings)
             has_branches = tracker.taken_branches and INLINE not in settings.skipped_steps
-            if not (facts_were_stale or has_branches) or report.rewrites >= settings.max_rewrites:
+            is_settled = not (facts_were_stale or has_branches) and used == _outline(model)
+            if is_settled or report.rewrites >= settings.max_rewrites:
                 break
         report.operators_after = _count_operators(model)
         report.stored_bytes_after = editor.stored_bytes
         report.attention_blocks = sum(map(_ends_attention, model.graph.walk()))
         drop_uncalled_functions(model)
         result = write_model(model)
+        report.operators_after += Counter(Identity=model.output_copies)
+        report.hits -= Counter(drop_identity=model.output_copies)
     report.total_seconds = time.perf_counter() - start
     return result
 
@@ -127,7 +133,8 @@ def _rewrite(tracker: Tracker, editor: Editor, budget: Budget, settings: Setting
                 node.heat, node.stamp = 1, 0
             for phase in sorted({Phase.SIMPLIFY, *phases.values()}):
                 _run_phase(sweeper, phases, phase)
-            plan_shape_arithmetic(site, editor, sweeper.recipes)
+            # A node that was planned just as it stood is no hit.
+            report.hits -= plan_shape_arithmetic(site, editor, sweeper.recipes)
     finally:
         ACTIVE_SITE.reset(token)
     return site.facts_are_stale
@@ -152,6 +159,24 @@ def _run_phase(sweeper: Sweeper, phases: dict[Rule, Phase], phase: Phase) -> Non
     if any(rule in sweeper.custom for rule in looping):
         raise RuleError(f"Rewriting does not end. In the loop: {', '.join(map(str, looping))}.")
     report.stop_reason = f"the limit of {len(history)} sweeps was reached"
+
+
+def _outline(model: Model) -> list[Hashable]:
+    """All facts, but for the names of the dims born inside. If a fresh look changes them, rules may apply anew."""
+    numbers: dict[Dim, str] = {}
+
+    def renamed(sizes: Sequence[Size | None] | None) -> Hashable:
+        return sizes and tuple(
+            numbers.setdefault(size, str(len(numbers))) if isinstance(size, Dim) and size.is_inner else size
+            for size in sizes
+        )
+
+    facts = [value.facts for node in model.graph.walk() for value in node.outputs]
+    outlines = {
+        f: (f.dtype, renamed(f.shape), renamed(f.contents), f.bounds if f.contents is None else None)
+        for f in dict.fromkeys(facts)
+    }
+    return [outlines[f] for f in facts]
 
 
 def _count_operators(model: Model) -> Counter[str]:

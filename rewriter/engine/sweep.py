@@ -244,6 +244,7 @@ class Sweeper:
         new_nodes = commit(node, result, self.site, self.editor, self.budget, origin)
         self._spend(rule.name, node)
         if isinstance(result, Value) and result.op == DIMS:
+            node.origin = origin
             self.recipes.note(node, self.site.scope.graph)
         if any(new.op not in self.present for new in new_nodes):
             self.present.update(new.op for new in new_nodes)

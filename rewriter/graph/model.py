@@ -27,6 +27,7 @@ class Model:
         self.constants = Constants()
         self.names: set[str] = set()  # of all values that were read; new values get other names
         self.stored_bytes = 0  # of the constants that were read
+        self.output_copies = 0  # the Identity nodes that the writer added for outputs
         self.functions: list[
             onnx.FunctionProto
         ] = []  # those that could not be inlined, and those that rules made

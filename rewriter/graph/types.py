@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Iterable
 
 from onnx import TensorShapeProto, TypeProto, ValueInfoProto
@@ -25,6 +26,14 @@ class TypeWriter:
         self._knowledge = main.knowledge
         self._names: dict[Dim, str] = {}
         self._types: dict[Facts, TypeProto | None] = {}
+        # Outputs keep their dims' names, so they get the first plain ones, and a second run finds those again.
+        for info, value in zip(main.declared_outputs, main.outputs):
+            for dim, size in zip(_dims(info.type), value.facts.shape or ()):
+                is_ours = re.fullmatch(r"dim_\d+", dim.dim_param) and dim.dim_param not in self._sayable
+                if is_ours and isinstance(size, Dim) and dim.dim_param not in self._names.values():
+                    self._names.setdefault(size, dim.dim_param)
+        for value in main.outputs:
+            self.type_of(value.facts)
 
     def type_of(self, facts: Facts) -> TypeProto | None:
         """None if not even the element type is known."""

@@ -140,8 +140,8 @@ class _Writer:
                 for value in node.outputs:
                     if value.name != "" and value not in outputs:
                         self.write_info(value, proto)
-        for name, value in copies:
-            self.write_copy(value, name, proto, is_main)
+        for index in copies:
+            self.write_copy(graph, index, proto, node_names)
         for info, value in zip(proto.output, graph.outputs):
             (self.types.describe_output if is_main else self.types.describe)(info, value.facts)
 
@@ -166,38 +166,46 @@ class _Writer:
                 proto.sparse_initializer.append(stored)
                 proto.sparse_initializer[-1].values.name = self.names[value]
 
-    def claim_outputs(self, graph: Graph, proto: GraphProto) -> list[tuple[str, Value]]:
+    def claim_outputs(self, graph: Graph, proto: GraphProto) -> list[int]:
         """Give outputs' names to the values that can take them, and list the outputs that need a copy."""
         is_main = graph.outer is None
-        copies: dict[str, Value] = {}
         if not is_main:
             for info in proto.output:
                 info.name = self.unique(info.name, "output")
-        # A value that two outputs share stays with the one whose name it has.
-        for info, value in sorted(
-            zip(proto.output, graph.outputs), key=lambda pair: pair[0].name != pair[1].name
-        ):
+        names = [info.name for info in proto.output]
+        for name, value in zip(
+            names, graph.outputs
+        ):  # a result that outputs share keeps the name that it has
+            if name == value.name and value.node is not None and value.node.graph is graph:
+                self.names[value] = name
+        copies: dict[str, int] = {}
+        for index, (name, value) in enumerate(zip(names, graph.outputs)):
             is_stored = is_main and value.node is None and value.tensor is not None
-            if value not in self.names and (
-                is_stored or (value.node is not None and value.node.graph is graph)
-            ):
-                self.names[value] = info.name
+            is_own = value.node is not None and value.node.graph is graph
+            if value not in self.names and (is_stored or is_own):
+                self.names[value] = name
                 if is_stored:
                     self.constants.append(value)
-            elif self.names.get(value) != info.name:
-                copies[info.name] = value
-        return list(copies.items())
+            elif self.names.get(value) != name:
+                copies[name] = index
+        return list(copies.values())
 
-    def write_copy(self, value: Value, name: str, proto: GraphProto, is_main: bool) -> None:
-        tensor = value.tensor
+    def write_copy(self, graph: Graph, index: int, proto: GraphProto, node_names: set[str]) -> None:
+        value, name = graph.outputs[index], proto.output[index].name
+        tensor, is_main = value.tensor, graph.outer is None
         if tensor is None or tensor.nbytes > WHOLE_KEY_BYTES or (not is_main and self.model.opset < 9):
-            proto.node.add(op_type="Identity", input=[self.name_of(value)], output=[name])
+            original = graph.names.get(graph.declared_outputs[index].name)
+            source = original.node.proto if original and original.node and original.op == "Identity" else None
+            copy = Node(self.model.operator("Identity", {}), [value], source)
+            copy.outputs = [Value(name, copy)]
+            self.names[copy.out] = name
+            self.write_node(copy, proto.node.add(), node_names)
+            self.model.output_copies += 1
         elif is_main:
             self.store(tensor, name)
         else:
-            proto.node.add(
-                op_type="Constant", output=[name], attribute=[_attribute_proto("value", tensor, None)]
-            )
+            attribute = _attribute_proto("value", tensor, None)
+            proto.node.add(op_type="Constant", output=[name], attribute=[attribute])
 
     def write_node(self, node: Node, proto: NodeProto, node_names: set[str]) -> None:
         operator, source = node.operator, node.proto
