@@ -14,6 +14,8 @@ class Algebra(Prover):
     def floor_div(self, a: Size, b: Size) -> Size:
         """`a // b` wherever `b` is not zero."""
         if isinstance(b, int):
+            if b == 0:
+                raise ZeroDivisionError("a dim is divided by zero")
             if isinstance(a, int):
                 return a // b
             return self._floor_div_by_number(a, b) if b > 0 else self.floor_div(-a, -b)

@@ -38,6 +38,8 @@ class Prover:
         """Whether `a <= b` is proven."""
         if a is b or self.bounds(a)[1] <= self.bounds(b)[0]:
             return True
+        if self._has_only_bounds(a) and self._has_only_bounds(b):
+            return False
         try:
             gap = b - a
             if isinstance(gap, int):
@@ -48,6 +50,10 @@ class Prover:
         except TooComplexError:
             return False
         return verdict
+
+    def _has_only_bounds(self, size: Size) -> bool:
+        """Whether no proof can say more about it than its bounds do, which saves building a difference."""
+        return isinstance(size, int) or (size.kind is Kind.SYMBOL and not self._facts.get(size))
 
     def _find_bounds(self, dim: Dim) -> Interval:
         if dim.kind is Kind.POLYNOMIAL:

@@ -16,8 +16,8 @@ from .registry import words
 
 # `onnx.reference` is right on these, and does not loop over elements in Python.
 _REFERENCE_OPERATORS = frozenset(
-    words("""Celu DepthToSpace Elu EyeLike HardSigmoid HardSwish LeakyRelu PRelu Selu Shrink Softsign SpaceToDepth
-    ThresholdedRelu""")
+    words("""Celu DepthToSpace Elu EyeLike HardSigmoid HardSwish LeakyRelu PRelu Selu Shrink Softsign
+    SpaceToDepth ThresholdedRelu""")
 )
 
 

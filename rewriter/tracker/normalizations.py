@@ -11,9 +11,9 @@ from .registry import infers, positive_axis, words
 
 
 @infers(
-    *words("""CumProd CumSum GeGLU GroupNormalization Hardmax InstanceNormalization LRN LogCumSumExp LogSoftmax
-    LpNormalization MeanVarianceNormalization ReverseSequence RotaryEmbedding Scatter ScatterElements
-    ScatterND Softmax SwiGLU TensorScatter Trilu""")
+    *words("""CumProd CumSum GeGLU GroupNormalization Hardmax InstanceNormalization LRN LogCumSumExp
+    LogSoftmax LpNormalization MeanVarianceNormalization ReverseSequence RotaryEmbedding Scatter
+    ScatterElements ScatterND Softmax SwiGLU TensorScatter Trilu""")
 )
 def like_first(node: Node, x: Facts, *others: Facts | None) -> Facts:
     return Facts(x.dtype, x.shape)

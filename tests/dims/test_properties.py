@@ -57,7 +57,7 @@ def random_term(r, depth):
             continue
     try:
         return Term(on_dims(a.size, b.size), values) if values else a
-    except TooComplexError:
+    except (TooComplexError, ZeroDivisionError):  # what was learned may have made a divisor 0
         return a
 
 
