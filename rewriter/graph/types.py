@@ -26,7 +26,7 @@ class TypeWriter:
         self._knowledge = main.knowledge
         self._names: dict[Dim, str] = {}
         self._types: dict[Facts, TypeProto | None] = {}
-        # Outputs keep their dims' names, so they get the first plain ones, and a second run finds those again.
+        # Outputs keep their dims' names, so they get the first plain ones, which a second run finds again.
         for info, value in zip(main.declared_outputs, main.outputs):
             for dim, size in zip(_dims(info.type), value.facts.shape or ()):
                 is_ours = re.fullmatch(r"dim_\d+", dim.dim_param) and dim.dim_param not in self._sayable
