@@ -2,6 +2,10 @@
 
 from rewriter import Ints, Value, need, op, rule
 
+from .repeats import only_number
+
+_INITIAL_STATES = (5, 6)  # among the operands of LSTM, GRU and RNN
+
 
 @rule("Identity(x)")
 def drop_identity(x: Value) -> Value:
@@ -77,3 +81,19 @@ def drop_unused_results(outs: list[Value]) -> Value | None:
     need(not any(value.uses for value in outs[1:]), "they are used")
     node = outs[0].producer
     return op.node(node.op, *node.inputs, **node.attrs)
+
+
+@rule("(LSTM | GRU | RNN)(*_)")
+def drop_zero_states(outs: list[Value]) -> Value | list[Value]:
+    """A recurrent layer starts from zeros by default."""
+    node = outs[0].producer
+    operands = [
+        None if index in _INITIAL_STATES and x is not None and _is_zero(x) else x
+        for index, x in enumerate(node.inputs)
+    ]
+    need(operands != node.inputs, "no initial state is known to be zero")
+    return op.like(node, *operands)
+
+
+def _is_zero(x: Value) -> bool:
+    return only_number(x) == 0 or (x.is_constant and not x.array.any())

@@ -17,6 +17,8 @@ from .cuts import (
     taken,
 )
 
+_MAX_SUMMED = 2**30
+
 
 @rule("Slice(x, starts, ends, *_)")
 def settle_slice_bounds(x: Value, starts: Value, ends: Value, out: Value) -> Value:
@@ -57,6 +59,8 @@ def _composed(first: Cut, second: Cut, length: Size) -> Cut:
         end = start + count * step
         return Cut(0, 0) if count == 0 else Cut(start, minimum(end, END) if end >= 0 else -length - 1, step)
     need(first.step > 0 and second.step > 0, "a dynamic axis is reversed")
+    numbers = [first.start, second.start, step, *(cut.end for cut in (first, second) if cut.end != END)]
+    need(all(abs(n) < _MAX_SUMMED for n in numbers if isinstance(n, int)), "a sum of bounds may overflow")
     if second.start == 0:
         start = first.start
     else:
@@ -71,7 +75,6 @@ def _composed(first: Cut, second: Cut, length: Size) -> Cut:
         need(first.start >= 0 and first.end >= 0 and second.end >= 0, "the ends count from different sides")
         end = first.start + second.end * first.step
         end = end if first.end == END else minimum(end, first.end)
-    need(all(abs(bound) <= END for bound in (start, end) if isinstance(bound, int)), "a bound is too large")
     return Cut(start, end, step)
 
 

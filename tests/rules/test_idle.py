@@ -29,6 +29,12 @@ drop_split_into_one
 drop_dropout
 + float[N] x | a = Dropout(x, 0.5); y = Neg(a) | Neg
 - float[0] x, bool t | y = Dropout(x, 0.5, t)
+drop_zero_states
++ float[3,4,2] x | s = Shape<start=1>(x); t = Concat<axis=0>([1], s); h = ConstantOfShape(t);
+  y = LSTM<hidden_size=2>(x, W[1,8,2], W[1,8,2], "", "", h, h) | LSTM
++ float[3,1,2] x | h = Expand(0.0, [1,1,2]); y, z = GRU<hidden_size=2>(x, W[1,6,2], W[1,6,2], "", "", h) | GRU
+- float[3,1,2] x | y = RNN<hidden_size=2>(x, W[1,2,2], W[1,2,2], "", "", W[1,1,2])
+- float[3,1,2] x, float[1,1,2] h | y = RNN<hidden_size=2>(x, W[1,2,2], W[1,2,2], "", "", h)
 drop_unused_results
 + float[N,2,4] x | a, m, s = LayerNormalization(x, W[4]); y = Neg(a) | LayerNormalization Neg
 + int8[1,2,4] x | y, i = MaxPool<kernel_shape=[2]>(x) | MaxPool

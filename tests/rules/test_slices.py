@@ -20,6 +20,8 @@ merge_slices
 - float[N] x | a = Slice(x, [0], [-1]); y = Slice(a, [0], [2])
 - float[N] x | a = Slice(x, [1], [-1], [0], [2]); y = Slice(a, [0], [-1])
 - float[N] x | a = Slice(x, [5], [0], [0], [-1]); y = Slice(a, [1], [3])
+- float[N] x, float[M] w | s = Shape(w); a = Slice(x, s, [2147483647]);
+  y = Slice(a, [0], [9223372036854775806])
 - float[N] x | z = Slice(x, [1], [5]); y = Slice(z, [1], [3])
 - float[N,M] x, float[K] w | s = Shape(w); a = Slice(x, s, [9], [0]); y = Slice(a, [0], s, [1])
 split_instead_of_slices
