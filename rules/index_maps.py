@@ -6,12 +6,16 @@ elements, or repeats them.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rewriter import VIEWS, Size, Value, divide_exactly, need, op, product, reshape
 
 MAX_RUN = 8
+Shape = tuple[Size, ...]
+Step = tuple[str | None, Shape, tuple[int, ...]]  # the operator, its result's shape, and a permutation
+_memoized = functools.lru_cache(maxsize=1024)  # every layer of a network asks the same
 
 
 class Factor(NamedTuple):
@@ -37,34 +41,34 @@ class IndexMap(NamedTuple):
         """How many nodes `build` makes."""
         if self.keeps_order:
             return int(self.source.shape != self.shape)
-        before, perm = self._transposition()
+        before, perm = _transposition(self.source.shape, tuple(self.factors), self.shape)
         return 1 + (before != self.source.shape) + (tuple(before[axis] for axis in perm) != self.shape)
 
     def build(self) -> Value:
         """The result, by at most a Reshape, a Transpose and a Reshape. There must be no repetition."""
         if self.keeps_order:
             return reshape(self.source, self.shape)
-        before, perm = self._transposition()
+        before, perm = _transposition(self.source.shape, tuple(self.factors), self.shape)
         return reshape(op.Transpose(reshape(self.source, before), perm=perm), self.shape)
 
-    def _transposition(self) -> tuple[tuple[Size, ...], list[int]]:
-        """The shape to transpose and the permutation, chosen so that a Reshape on either side is spared."""
-        by_source = regroup(sorted(self.factors, key=_place), self.source.shape)
-        for axes in (by_source, self.axes()):
-            if axes is not None and all(len(axis) < 2 for axis in axes):
-                pieces = [axis[0] for axis in axes if axis]
-                break
-        else:
-            axes, pieces = None, self.factors
-        stored = sorted(pieces, key=_place)
-        read = [piece for factor in self.factors for piece in stored if _is_part(piece, factor)]
-        before = self.source.shape if axes and axes is by_source else _with_units(stored, self.shape)
-        after = _with_units(read, self.shape if len(self.shape) == len(before) else before)
-        filled = iter(
-            [axis for axis, size in enumerate(before) if size != 1][stored.index(piece)] for piece in read
-        )
-        units = (axis for axis, size in enumerate(before) if size == 1)
-        return before, [next(units if size == 1 else filled) for size in after]
+
+@_memoized
+def _transposition(source: Shape, factors: tuple[Factor, ...], shape: Shape) -> tuple[Shape, list[int]]:
+    """The shape to transpose and the permutation, chosen so that a Reshape on either side is spared."""
+    by_source = _one_each(regroup(sorted(factors, key=_place), source))
+    stored = sorted(by_source or _one_each(regroup(factors, shape)) or factors, key=_place)
+    read = [piece for factor in factors for piece in stored if _is_part(piece, factor)]
+    before = source if by_source else _with_units(stored, shape)
+    after = _with_units(read, shape if len(shape) == len(before) else before)
+    axes = [axis for axis, size in enumerate(before) if size != 1]
+    filled = (axes[stored.index(piece)] for piece in read)
+    units = (axis for axis, size in enumerate(before) if size == 1)
+    return before, [next(units if size == 1 else filled) for size in after]
+
+
+def _one_each(axes: list[list[Factor]] | None) -> list[Factor]:
+    """The factors, if no axis has several."""
+    return [axis[0] for axis in axes if axis] if axes and all(len(axis) < 2 for axis in axes) else []
 
 
 def _place(factor: Factor) -> tuple[int, ...]:
@@ -131,8 +135,9 @@ def index_maps(result: Value, through_repeats: bool = False) -> Iterator[tuple[I
         and node.inputs[0].facts.shape is not None
     ):
         run.insert(0, node.inputs[0])
-    for start in range(len(run) - 1):
-        if (factors := _followed(run[start:])) is not None:
+    steps = _steps(run[1:])
+    for start in range(len(steps)):
+        if (factors := _followed(run[start].shape, steps[start:])) is not None:
             yield IndexMap(run[start], factors, result.shape), run[start + 1 :]
 
 
@@ -140,25 +145,30 @@ def index_map(result: Value, through_repeats: bool = False) -> IndexMap:
     """The map from as far back as it can be followed, which may be `result` itself."""
     need(0 not in result.shape, "a tensor is empty")
     farthest = next(index_maps(result, through_repeats), None)
-    return farthest[0] if farthest else IndexMap(result, _followed([result]) or [], result.shape)
+    return farthest[0] if farthest else IndexMap(result, _followed(result.shape, ()) or [], result.shape)
 
 
-def _followed(run: Sequence[Value]) -> list[Factor] | None:
-    count = product(run[0].shape)
+def _steps(run: Sequence[Value]) -> tuple[Step, ...]:
+    return tuple((x.op, x.shape, permutation(x) if x.op == "Transpose" else ()) for x in run)
+
+
+@_memoized
+def _followed(source: Shape, steps: tuple[Step, ...]) -> list[Factor] | None:
+    count = product(source)
     factors = [] if count == 1 else [Factor(count, (0,))]
-    for operand, value in zip(run, run[1:]):
-        if value.op in VIEWS:
+    before = source
+    for kind, shape, perm in steps:
+        padded, before = (1,) * (len(shape) - len(before)) + before, shape
+        if kind in VIEWS:
             continue
-        padded = (1,) * (value.rank - operand.rank) + operand.shape
         if (axes := regroup(factors, padded)) is None:
             return None
-        if value.op == "Transpose":
-            axes = [axes[axis] for axis in permutation(value)]
-        else:
-            times = [divide_exactly(after, before) for before, after in zip(padded, value.shape)]
-            if None in times or 0 in times:
+        if kind == "Transpose":
+            axes = [axes[axis] for axis in perm]
+        for axis, old, new in zip(axes, padded, shape) if kind != "Transpose" else ():
+            if not (times := divide_exactly(new, old)):
                 return None
-            axes = [axis if n == 1 else [Factor(n, None), *axis] for n, axis in zip(times, axes)]  # type: ignore[arg-type]
+            axis[:0] = [Factor(times, None)] * (times != 1)
         factors = joined([factor for axis in axes for factor in axis])
     return None if count == 0 else factors
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+import functools
+from typing import TypeAlias
 
 from ..graph.nodes import Node
 from ..patterns.matcher import CONSTANT, Variant
@@ -10,39 +11,59 @@ from ..patterns.rule import Rule
 
 _OPERANDS_SEEN = 3
 _NOTED = "a constant with a producer"
-Candidate = tuple[Rule, Variant]
+Candidate: TypeAlias = tuple[Rule, Variant]
+Key: TypeAlias = tuple[str | None, ...]
+
+
+class _Index:
+    """What does not depend on the model, and so serves every run with these rules."""
+
+    def __init__(self, rules: tuple[Rule, ...]) -> None:
+        self._variants = [(rule, variant) for rule in rules for variant in rule.variants]
+        self.matches_any = any(variant.ops is None for _, variant in self._variants)
+        self.root_ops = {op for _, variant in self._variants for op in variant.ops or ()}
+        self.rooted_at = functools.lru_cache(maxsize=1024)(self._rooted_at)
+        self.fitting = functools.lru_cache(maxsize=8192)(self._fitting)
+
+    def _rooted_at(self, op: str | None) -> list[Candidate]:
+        return [
+            (rule, variant) for rule, variant in self._variants if variant.ops is None or op in variant.ops
+        ]
+
+    def _fitting(self, key: Key) -> list[Candidate]:
+        return [
+            (rule, variant)
+            for rule, variant in self.rooted_at(key[0])
+            if all(ops is None or op in ops or op is _NOTED for ops, op in zip(variant.operand_ops, key[1:]))
+        ]
+
+
+_index = functools.lru_cache(maxsize=16)(_Index)
 
 
 class Dispatch:
-    def __init__(self, rules: Iterable[Rule], present: set[str]) -> None:
+    def __init__(self, rules: tuple[Rule, ...], present: set[str]) -> None:
         """`present` is the operators that the model has. Call `refresh` when it grows."""
-        self._rules = list(rules)
+        self._index = _index(rules)
         self._present = present
         self.refresh()
 
     def refresh(self) -> None:
-        self._cache: dict[Hashable, list[Candidate]] = {}
-        self.by_op: dict[str, list[Candidate]] = {}
-        present = self._present
-        for rule in self._rules:
-            for variant in rule.variants:
-                if all(ops is None or not ops.isdisjoint(present) for ops in variant.needed_ops):
-                    for op in present if variant.ops is None else variant.ops & present:
-                        self.by_op.setdefault(op, []).append((rule, variant))
+        self._cache: dict[Key, list[Candidate]] = {}
+        self._is_possible = functools.cache(self._has_needed_ops)
+        self.root_ops = self._present if self._index.matches_any else self._index.root_ops & self._present
+
+    def _has_needed_ops(self, variant: Variant) -> bool:
+        return all(ops is None or not ops.isdisjoint(self._present) for ops in variant.needed_ops)
 
     def candidates(self, node: Node) -> list[Candidate]:
-        key = [node.op]
+        parts: list[str | None] = [node.op]
         for value in node.inputs[:_OPERANDS_SEEN]:
             if value is None or value.tensor is None:
-                key.append(value and value.node and value.node.op)  # type: ignore[arg-type]
+                parts.append(value and value.node and value.node.op)
             else:
-                key.append(CONSTANT if value.node is None else _NOTED)
-        if (candidates := self._cache.get(frozen := tuple(key))) is None:
-            candidates = self._cache[frozen] = [
-                (rule, variant)
-                for rule, variant in self.by_op.get(node.op, ())
-                if all(
-                    ops is None or op in ops or op is _NOTED for ops, op in zip(variant.operand_ops, key[1:])
-                )
-            ]
+                parts.append(CONSTANT if value.node is None else _NOTED)
+        if (candidates := self._cache.get(key := tuple(parts))) is None:
+            fitting = self._index.fitting(key)
+            candidates = self._cache[key] = [each for each in fitting if self._is_possible(each[1])]
         return candidates

@@ -15,6 +15,7 @@ class Editor:
     def __init__(self, model: Model, reach: int) -> None:
         self.reach = reach  # how far downstream of a change a pattern may newly match
         self.changes = 0
+        self._all_nodes = model.nodes
         stored = {
             v
             for graph in graphs(model.graph)
@@ -27,6 +28,7 @@ class Editor:
     def insert(self, node: Node, graph: Graph) -> None:
         """Make a new node a user of its operands. The caller places it in the order."""
         node.graph, node.stamp, node.heat = graph, 0, self.reach
+        self._all_nodes.append(node)
         for index, value in enumerate(node.inputs):
             if value is not None:
                 if not value.uses:

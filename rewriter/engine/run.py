@@ -92,6 +92,7 @@ def run(bundle: Bundle, settings: Settings, report: Report) -> Bundle:
         result = write_model(model)
         report.operators_after += Counter(Identity=model.output_copies)
         report.hits -= Counter(drop_identity=model.output_copies)
+        model.release()
     report.total_seconds = time.perf_counter() - start
     return result
 
@@ -142,10 +143,11 @@ def _rewrite(tracker: Tracker, editor: Editor, budget: Budget, settings: Setting
 
 def _run_phase(sweeper: Sweeper, phases: dict[Rule, Phase], phase: Phase) -> None:
     def dispatch(first: Phase) -> Dispatch:
-        return Dispatch([rule for rule, own in phases.items() if first <= own <= phase], sweeper.present)
+        return Dispatch(tuple(rule for rule, own in phases.items() if first <= own <= phase), sweeper.present)
 
-    active = dispatch(Phase.FIRST)
-    deep = dispatch(Phase.FUSE)
+    active, deep = dispatch(Phase.FIRST), dispatch(Phase.FUSE)
+    if phase is Phase.FIRST and not active.root_ops:
+        return
     sweeper.use(active, active if phase <= Phase.SIMPLIFY else deep)
     report, history = sweeper.report, []
     for _ in range(MAX_SWEEPS):

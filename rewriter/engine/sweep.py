@@ -81,7 +81,7 @@ class Sweeper:
                 continue
             if node.heat or node.subgraphs:
                 new_nodes = self._visit(node)
-            elif node.op in self._everywhere.by_op and not node.is_faulty:
+            elif node.op in self._everywhere.root_ops and not node.is_faulty:
                 new_nodes = self._try_rules(node, self._everywhere)
             else:
                 new_nodes = None

@@ -10,7 +10,7 @@ import onnx
 from ..operators import Operator, is_standard, schema_of, split_key
 from .bundle import Bundle
 from .constants import Constants
-from .nodes import Graph
+from .nodes import Graph, Node
 from .tensors import Tensor
 
 OLDEST_OPSET = 7  # before it, broadcasting and much else meant something else
@@ -23,6 +23,8 @@ class Model:
         self.bundle = bundle
         self.pure = pure  # operators of other domains that are known to be deterministic
         self.graph = Graph(bundle.proto.graph, None)
+        self.nodes: list[Node] = []  # all that were ever made, dead or alive
+        self.graphs = [self.graph]
         self.opsets = {default_domain(entry.domain): entry.version for entry in bundle.proto.opset_import}
         self.constants = Constants()
         self.names: set[str] = set()  # of all values that were read; new values get other names
@@ -38,6 +40,16 @@ class Model:
     def opset(self) -> int:
         """The version of the default domain."""
         return self.opsets.get("", 0)
+
+    def release(self) -> None:
+        """Cut the cycles between nodes and values, which frees them at once and far faster than the collector."""
+        for node in self.nodes:
+            node.inputs.clear()
+            node.outputs.clear()
+        for graph in self.graphs:
+            graph.exit.inputs.clear()
+            vars(graph).clear()
+        self.nodes, self.graphs = [], []
 
     def operator(self, key: str, attributes: Mapping[str, Any]) -> Operator:
         """The one object for this operator with these attributes, given as plain values."""

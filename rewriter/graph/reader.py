@@ -166,10 +166,12 @@ class _Reader:
             if value is not None:
                 value.uses[node, index] = None
         graph.nodes.append(node)
+        self.model.nodes.append(node)
         return node
 
     def read_subgraph(self, proto: GraphProto, outer: Graph, scope: Scope) -> Graph:
         graph = Graph(proto, outer)
+        self.model.graphs.append(graph)
         graph.is_inlined = self.call_depth > 0
         self.fill(graph, scope)
         return graph

@@ -44,17 +44,14 @@ def decode(dtype: int, shape: tuple[int, ...], raw: bytes) -> np.ndarray:
 class Tensor:
     """A constant. Subclasses say where its data comes from."""
 
-    __slots__ = ("dtype", "shape", "size")
+    __slots__ = ("dtype", "nbytes", "shape", "size")
     in_memory = True  # False where keeping the array would make memory grow with the weights
 
     def __init__(self, dtype: int, shape: tuple[int, ...]) -> None:
         self.dtype = dtype
         self.shape = shape
         self.size = math.prod(shape)
-
-    @property
-    def nbytes(self) -> int:
-        return byte_count(self.dtype, self.size)
+        self.nbytes = byte_count(dtype, self.size) if dtype in BITS else 0
 
     def array(self) -> np.ndarray:
         """The data. Callers must not write to it."""
