@@ -6,10 +6,10 @@ import linecache
 import sys
 import traceback
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 from .api import optimize
 from .dims import Dim
@@ -19,9 +19,9 @@ from .files import to_bundle
 from .files.bridge import AnyModel
 from .graph.functions import all_nodes
 from .graph.nodes import Declined, Node, Value
-from .operators import DIMS
+from .operators import DIMS, split_key
 from .patterns import Phase, Rule, need
-from .patterns.matcher import Miss, Variant
+from .patterns.matcher import Miss
 from .plugins import select_rules
 from .plugins.selection import as_list
 
@@ -107,11 +107,20 @@ def _summary(fired: list[NearMiss]) -> NearMiss:
     )
 
 
+class _Place(NamedTuple):
+    """A node by its names, which outlast the run. A replacement takes them over, and with them the entry."""
+
+    label: str
+    operator: str
+    identity: Hashable
+
+
 @dataclass
 class _Visit:
     """The engine is trying its rules at a node that the pattern matches."""
 
     node: Node
+    place: _Place
     matches: list[dict[str, str]]  # the facts of each way to match that the function has yet to decline
     hits_before: Counter[str]
     outer_profiler: Any
@@ -140,12 +149,14 @@ class _Observer:
             variants = self.rule.variants
         else:
             return
+        place = _Place(node.label, split_key(node.op)[1], node if node.label == "<new>" else node.out.name)
         outcomes = [(variant, variant.match(node)) for variant in variants]
         if matches := [_facts(v.bound(outcome)) for v, outcome in outcomes if not isinstance(outcome, Miss)]:
-            self._visit = _Visit(node, matches, self.report.hits.copy(), sys.getprofile())
+            self._visit = _Visit(node, place, matches, self.report.hits.copy(), sys.getprofile())
             sys.setprofile(self._count_needs)  # which keeps `need` itself free of bookkeeping
         elif misses := [(variant, miss) for variant, miss in outcomes if isinstance(miss, Miss)]:
-            self._note_mismatch(node, *max(misses, key=lambda pair: pair[1].progress))
+            variant, miss = max(misses, key=lambda pair: pair[1].progress)
+            self._note(place, str(miss), (MISMATCHED, miss.progress), _facts(variant.bound(miss)))
 
     def _count_needs(self, frame: FrameType, event: str, argument: object) -> None:
         if event == "call" and self._visit is not None:
@@ -161,7 +172,7 @@ class _Observer:
         sys.setprofile(visit.outer_profiler)
         rewrites = list(self.report.hits - visit.hits_before)
         if self.rule.name in rewrites:
-            self._note(visit.node, "the rule fired", (FIRED, 0), visit.matches[0])
+            self._note(visit.place, "the rule fired", (FIRED, 0), visit.matches[0])
         elif visit.matches:
             if visit.node.graph is None and rewrites:
                 cause = f"{' or '.join(rewrites)} replaced the node first"
@@ -169,10 +180,7 @@ class _Observer:
                 cause = f"the rule is skipped, or the graph changed ahead of phase {self.rule.phase.name}"
             else:
                 cause = "the rule is skipped, or the run stopped first"
-            self._note(visit.node, f"the pattern matches, but {cause}", (UNTRIED, 0), visit.matches[0])
-
-    def _note_mismatch(self, node: Node, variant: Variant, miss: Miss) -> None:
-        self._note(node, str(miss), (MISMATCHED, miss.progress), _facts(variant.bound(miss)))
+            self._note(visit.place, f"the pattern matches, but {cause}", (UNTRIED, 0), visit.matches[0])
 
     def _note_refusal(self, visit: _Visit, refusal: Declined) -> None:
         facts = visit.matches.pop(0) if visit.matches else {}
@@ -183,30 +191,28 @@ class _Observer:
         own = [(frame, line) for frame, line in frames if not _is_ours(frame)]
         if not own:
             stage = REFUSED if any(frame.f_code.co_name == "commit" for frame, _ in frames) else DECLINED
-            self._note(visit.node, str(reason), (stage, visit.needs_met), facts)
+            self._note(visit.place, str(reason), (stage, visit.needs_met), facts)
             return
         frame, line = own[-1]
         path = frame.f_code.co_filename
         location = f"{path}:{line}: {linecache.getline(path, line).strip()}".removesuffix(": ")
         at_hand = _facts(frame.f_locals)  # a helper's own names come first, since its statement uses them
         facts = at_hand | {name: text for name, text in facts.items() if name not in at_hand}
-        self._note(visit.node, str(reason), (DECLINED, visit.needs_met), facts, location)
+        self._note(visit.place, str(reason), (DECLINED, visit.needs_met), facts, location)
 
     def _note(
         self,
-        node: Node,
+        place: _Place,
         reason: str,
         nearness: tuple[int, int],
         facts: dict[str, str],
         location: str | None = None,
     ) -> None:
-        # A replacement takes over its node's name, and with that its entry.
-        key = node if node.label == "<new>" else (node.label, node.out.name)
+        key = (place.label, place.identity)
         if key not in self.entries or self.entries[key].nearness <= nearness:
-            shown = dict(list(facts.items())[:MAX_FACTS])
-            operator = node.op.rpartition("::")[2]
+            shown, fired = dict(list(facts.items())[:MAX_FACTS]), nearness[0] == FIRED
             self.entries[key] = NearMiss(
-                node.label, reason, operator, shown, location, nearness[0] == FIRED, nearness
+                place.label, reason, place.operator, shown, location, fired, nearness
             )
 
 

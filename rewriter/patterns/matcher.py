@@ -32,6 +32,7 @@ class Miss(NamedTuple):
 
 
 class _Step(NamedTuple):
+    progress: int
     slot: int  # of the value whose producer is matched
     ops: frozenset[str] | None
     result: int | None
@@ -61,19 +62,22 @@ class Variant:
         self._slots = {"out": 0, "outs": 1}
         self._converters: dict[str, Callable[[Value], Any]] = {}
         self._add_call(tree, 0, 1)
+        # What the pattern itself says tells nodes apart best, so it is checked ahead of the annotations.
+        self.checks.sort(key=lambda check: check.test not in (_is_literal, _is_attribute, _is_same))
         self.ops = self.steps[0].ops
         self.needed_ops = {step.ops for step in self.steps}
         self.names = self._slots.keys()
         self.operand_ops = [self._producers(operand) for operand in tree.operands]
         self.parameters = list(parameters)
+        # Python unpacks plain tuples several times faster than named ones.
+        self._steps: list[tuple[Any, ...]] = [(*step,) for step in self.steps]
+        self._checks: list[tuple[Any, ...]] = [(*check,) for check in self.checks]
         self._arguments = [(self._slots.get(name, 2), self._converters.get(name)) for name in parameters]
 
     def match(self, node: Node) -> list[Any] | Miss:
         """The arguments for the rule's function."""
         slots: list[Any] = [node.outputs[0], node.outputs, None]
-        for progress, (slot, ops, result, arity, has_rest, names, takes_all, is_open) in enumerate(
-            self.steps
-        ):
+        for progress, slot, ops, result, arity, has_rest, names, takes_all, is_open in self._steps:
             value = slots[slot]
             node = value and value.node
             if node is None or (ops is not None and node.op not in ops):
@@ -88,21 +92,20 @@ class Variant:
                     return Miss(
                         progress, "{} has further results; take `outs`, or pick one with [0]", (node,), slots
                     )
-            if len(inputs) > arity and not has_rest:
-                return Miss(
-                    progress, "{} has {} operands, and the pattern {}", (node, len(inputs), arity), slots
-                )
+            if (count := len(inputs)) > arity and not has_rest:
+                return Miss(progress, "{} has {} operands, and the pattern {}", (node, count, arity), slots)
             if operator.unusual and not (is_open or takes_all) and not operator.unusual.issubset(names):
                 unnamed = min(operator.unusual.difference(names))
                 return Miss(progress, "{} sets {!r}, which the pattern does not name", (node, unnamed), slots)
-            slots += inputs if len(inputs) == arity else (inputs[:arity] + [None] * arity)[:arity]
+            slots += inputs if count == arity else (inputs[:arity] + [None] * arity)[:arity]
             if has_rest:
                 slots.append(inputs[arity:])
             if names:
                 slots += map(operator.attrs.get, names)
             if takes_all:
                 slots.append(operator.attrs)
-        for progress, (test, slot, argument, reason) in enumerate(self.checks, len(self.steps)):
+        for test, slot, argument, reason in self._checks:
+            progress += 1
             if not test(slots, slot, argument):
                 return Miss(progress, reason, (slots[slot],), slots)
         return [
@@ -125,6 +128,7 @@ class Variant:
         names = tuple(name for name, _ in call.attributes)
         self.steps.append(
             _Step(
+                len(self.steps),
                 slot,
                 None if ANY in call.ops else call.ops,
                 result,
@@ -235,15 +239,17 @@ def _is_literal(slots: list[Any], slot: int, argument: tuple[Any, int]) -> bool:
     if literal is None or value is None:
         return literal is value
     if isinstance(literal, tuple):
-        return value.facts.constant is not None and tuple(value.array.ravel().tolist()) == literal
-    if not is_number(value, slots[user_slot].node):
+        facts = value.facts
+        return (
+            facts.constant is not None and (facts.contents or tuple(value.array.ravel().tolist())) == literal
+        )
+    if value.tensor is None or (number := value.scalar) is None:
         return False
     # 0.1 in a pattern is the nearest number of the operand's type, and no other.
-    return value.scalar == literal or (
-        value.is_float
-        and literal % 1 != 0
-        and value.scalar == float(np.array(literal, NUMPY_TYPES[value.dtype]))
+    is_equal = number == literal or (
+        literal % 1 != 0 and value.is_float and number == float(np.array(literal, NUMPY_TYPES[value.dtype]))
     )
+    return is_equal and is_number(value, slots[user_slot].node)
 
 
 def _is_attribute(slots: list[Any], slot: int, literal: Any) -> bool:

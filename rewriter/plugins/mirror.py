@@ -23,7 +23,7 @@ from ..operators.schemas import plain_value
 from ..patterns import op
 from ..patterns.site import ACTIVE_SITE
 
-USERS_SHOWN = 4  # of each value, beside the nodes that were asked for
+USERS_SHOWN = 4  # of each value, beside the nodes that were asked for. One tells that a constant is shared.
 Use = tuple[Node, int]
 
 
@@ -46,7 +46,7 @@ class Mirror:
         shown = dict.fromkeys(nodes)
         for value in dict.fromkeys(v for node in nodes for v in (*node.outputs, *_operands(node)) if v):
             users = (user for user, _ in value.uses if user not in shown and user.operator is not RETURN)
-            shown.update(dict.fromkeys(itertools.islice(users, USERS_SHOWN)))
+            shown.update(dict.fromkeys(itertools.islice(users, 1 if value.is_constant else USERS_SHOWN)))
         for node in shown:
             self._add_node(node)
         for node, copy in self.nodes.items():

@@ -1,4 +1,4 @@
-"""Finds the nodes that an onnxscript pattern could match around one node, by their operators alone.
+"""Finds the nodes that an onnxscript pattern could match around one node, by operators and scalars alone.
 
 Most tries end here, before anything is mirrored. onnxscript's own matcher has the last word.
 """
@@ -6,6 +6,7 @@ Most tries end here, before anything is mirrored. onnxscript's own matcher has t
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 
 from onnxscript.rewriter import _pattern_ir as patterns
@@ -56,7 +57,7 @@ class Neighbourhood:
             if len(refusals) == len(choices):
                 raise Declined("; or ".join(refusals))
         elif isinstance(pattern, patterns.Constant):
-            if value is None or not value.is_constant:
+            if value is None or not _may_equal(value, pattern):
                 raise Declined(f"operand {index} of {user} is not the constant {pattern}")
         elif isinstance(pattern, patterns.NodeOutputPattern):
             producer = pattern.producer()
@@ -106,6 +107,12 @@ def alternatives(pattern: patterns.ValuePattern | None) -> Sequence[patterns.Val
     if isinstance(pattern, patterns.OpIdDispatchOr):
         return [choice for _, choice in pattern._op_to_pattern.values()]
     return pattern._values if isinstance(pattern, patterns.BacktrackingOr) else []
+
+
+def _may_equal(value: Value, pattern: patterns.Constant) -> bool:
+    if value.scalar is None or isinstance(pattern.value, list):
+        return value.is_constant
+    return math.isclose(value.scalar, pattern.value, rel_tol=pattern._rel_tol, abs_tol=pattern._abs_tol)
 
 
 def _constant_attribute(pattern: patterns.NodePattern, value: Value) -> str:
