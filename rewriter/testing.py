@@ -59,10 +59,8 @@ def check_rule(
     __tracebackhide__ = True  # pytest then points at the caller
     original = parse(text, at_opset) if isinstance(text, str) else text
     is_named = isinstance(rule, str)
-    if is_named:
-        select_rules(
-            plugins=options.get("plugins", ()), rules=options.get("rules", ()), skip=[rule]
-        )  # rejects a misspelt name
+    if is_named:  # a misspelt name must not pass for a rule that did not fire
+        select_rules(options.get("rules", ()), options.get("plugins", ()), skip=[rule])
     else:
         options["rules"] = [rule, *options.get("rules", ())]
     result = optimize(original, report=(report := Report()), **options)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -14,6 +15,7 @@ from onnx import ModelProto
 from ..files import write
 from ..graph.bundle import Bundle
 
+MAX_SECONDS = 120  # for one run: made-up inputs may keep a Loop from ever ending
 Feed: TypeAlias = Mapping[str, Any]
 Outputs: TypeAlias = dict[str, Any]
 
@@ -25,6 +27,10 @@ class RunError(Exception):
         text = re.sub(r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from \S+ failed:", "", str(cause))
         text = re.sub(r"/\S+\.(cc|h):\d+ [^(]*\([^)]*\)( const)?", "", text)  # places in its own source
         super().__init__(" ".join(text.split())[:400])
+
+
+class TooSlowError(RunError):
+    """A run was stopped."""
 
 
 class Runner:
@@ -39,6 +45,8 @@ class Runner:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = 4
         options.intra_op_num_threads = 1  # starts at once, and sums in one order
+        self._run_options = onnxruntime.RunOptions()
+        self._run_options.log_severity_level = 4
         source = model if isinstance(model, Path) else model.SerializeToString()
         try:
             self._session = onnxruntime.InferenceSession(
@@ -48,10 +56,17 @@ class Runner:
             raise RunError(error) from None
 
     def run(self, feed: Feed) -> Outputs:
+        self._run_options.terminate = False
+        timer = threading.Timer(MAX_SECONDS, setattr, (self._run_options, "terminate", True))
+        timer.start()
         try:
-            results = self._session.run(None, dict(feed))
+            results = self._session.run(None, dict(feed), self._run_options)
         except Exception as error:
+            if self._run_options.terminate:
+                raise TooSlowError(f"it was stopped after {MAX_SECONDS} s") from None
             raise RunError(error) from None
+        finally:
+            timer.cancel()
         return {output.name: result for output, result in zip(self._session.get_outputs(), results)}
 
     def close(self) -> None:

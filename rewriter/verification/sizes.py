@@ -2,12 +2,25 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Collection, Mapping
 
 from ..dims import ContradictionError, Dim, Knowledge, TooComplexError, symbol
 
-MAX_STEPS = 600  # away from the size that was wished for
+MAX_STEPS = 16  # away from the size that was wished for; each takes a proof
+STRIDES = (
+    24,
+    32,
+    48,
+    56,
+    64,
+    100,
+    128,
+    160,
+    256,
+    320,
+    512,
+    1024,
+)  # of which a size may have to be a multiple
 
 
 def nearest_sizes(
@@ -33,7 +46,10 @@ def _pin_near(knowledge: Knowledge, dim: Dim, wish: int) -> tuple[Knowledge, int
     with knowledge.active():
         low, high = knowledge.bounds(knowledge.resolve(dim))
     start = int(min(max(wish, low), high))
-    for size in itertools.chain(range(start, start + MAX_STEPS), range(start - 1, -1, -1)[:MAX_STEPS]):
+    rounded_up = (start + -start % stride for stride in STRIDES)
+    for size in (*range(start, start + MAX_STEPS), *rounded_up, *range(start - 1, -1, -1)[:MAX_STEPS]):
+        if size < low or size > high:
+            continue
         if (pinned := with_equal(knowledge, dim, size)) is not None:
             return pinned, size
     return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,10 +14,11 @@ from ..dims import Dim, Kind, Knowledge, symbol
 from ..graph.model import Model
 from .feeds import declared_shape, dynamic_dims, required_inputs, sizes_in
 from .roles import Caution, Roles, is_mask
-from .runtime import Feed, Outputs, RunError, Runner
+from .runtime import Feed, Outputs, RunError, Runner, TooSlowError
 from .sizes import nearest_sizes, with_equal
 
 MAX_INPUT_ELEMENTS = 1 << 24
+MAX_DEAD_ENDS = 2  # choosing one dim at a time seldom meets an equation of products, and is slow to fail
 # A plan is the batch size and the sizes for the other dims, with those to fall back on: strides and windows
 # need larger inputs, and dims that have no names may have to be equal.
 _LARGER = ((32, 48, 64), (48, 64), (64, 96), (32,), (224,), (1024,))
@@ -47,6 +49,7 @@ class TrialFinder:
         self._roles = Roles(model.graph, self._inputs)
         self._assumed, self._derived = assumed, model.graph.knowledge
         self._likely = _with_likely_equalities(model, self._shapes)
+        self._dead_ends: Counter[Knowledge] = Counter()
         self._runner = runner
         self._random = np.random.default_rng(0)
         self.failure = "no sizes fit what is known about the dims"  # why the first attempt was of no use
@@ -66,7 +69,8 @@ class TrialFinder:
             trials.append(self._first_to_run(choices, given, Caution(index == 0)))
         # Once more without the tracker, which would avoid the very sizes that show its mistakes.
         wish = self._wishes(2, (3, 9, 4, 7, 5)) | fixed
-        if (sizes := nearest_sizes(self._assumed, wish)) != nearest_sizes(self._likely, wish) and sizes:
+        sizes = nearest_sizes(self._assumed, wish, fixed)
+        if sizes and sizes not in self._choices([wish], [self._likely], fixed):
             trials.append(self._first_to_run(iter([sizes]), given, Caution.POSITIVE_SETTINGS))
         return list(filter(None, trials))
 
@@ -80,9 +84,12 @@ class TrialFinder:
         self, wishes: list[dict[str, int]], sources: list[Knowledge], fixed: Mapping[str, int]
     ) -> Iterator[dict[str, int]]:
         seen = []
-        for knowledge, wish in itertools.product(sources, wishes):
-            sizes = nearest_sizes(knowledge, wish, fixed)
-            if sizes is not None and sizes not in seen and self._is_affordable(sizes):
+        for knowledge, wish in itertools.product(dict.fromkeys(sources), wishes):
+            if knowledge is not self._assumed and self._dead_ends[knowledge] >= MAX_DEAD_ENDS:
+                continue
+            if (sizes := nearest_sizes(knowledge, wish, fixed)) is None:
+                self._dead_ends[knowledge] += 1
+            elif sizes not in seen and self._is_affordable(sizes):
                 seen.append(sizes)
                 yield sizes
 
@@ -99,6 +106,8 @@ class TrialFinder:
     def _attempt(self, sizes: dict[str, int], feed: Feed) -> Trial | None:
         try:
             outputs = self._runner.run(feed)
+        except TooSlowError:  # more attempts would take as long
+            raise
         except RunError as error:
             failure = str(error)
         else:

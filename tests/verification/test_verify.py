@@ -109,6 +109,19 @@ def test_outputs_that_are_all_nan_prove_nothing():
     assert "all NaN" in verify(model, model).reason
 
 
+def test_an_endless_loop_is_stopped(monkeypatch):
+    monkeypatch.setattr("rewriter.verification.runtime.MAX_SECONDS", 0.05)
+    model = unary("""yes = Constant<value = bool {1}>()
+        y = Loop("", yes, x) <body = b (int64 i, bool c, float[?, ?] v) => (bool d, float[?, ?] w)
+            { d = Identity(c)  w = Neg(v) }>""")
+    assert "was stopped" in verify(model, model).reason
+
+
+def test_dims_whose_products_must_agree():
+    model = parse("g (float[?, ?] x, float[?, ?] z) => (float[?, ?] y) { s = Shape(z)  y = Reshape(x, s) }")
+    assert verify(model, model)
+
+
 def test_a_missing_runtime_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     result = verify(unary("y = Relu(x)"), unary("y = Relu(x)"))
