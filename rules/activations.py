@@ -43,7 +43,6 @@ def respell_gelu(argument: Unshared, out: Value) -> dict[Value, Value]:
     need(not op.has("Gelu") and out.dtype == TensorProto.FLOAT, "the opset has Gelu, or it is not float32")
     x, end, coefficient = _match_gelu(argument, out)
     need(is_close(coefficient, 1, x.dtype), "it is scaled")
-    need(sum(user.op in ("Mul", "Div") for user in x.users) > 1, "it has its cube by Pow already")
     need(all(user.op != "Pow" for user in x.users), "it has its cube by Pow already")
     half = op.Mul(x, 0.5)
     tanh = op.Tanh(op.Mul(op.Add(x, op.Mul(op.Pow(x, op.constant(3, x.dtype)), CUBIC_FACTOR)), TANH_FACTOR))

@@ -122,8 +122,9 @@ def polynomial_of(value: Value, depth: int = 0) -> Polynomial:
     if (x and y and x is not y) or (y and node.op in ("Div", "Pow")):
         return itself
     if node.op in ("Add", "Sub"):
-        sign = 1 if node.op == "Add" else -1
-        terms = {degree: left.get(degree, 0) + sign * right.get(degree, 0) for degree in left | right}
+        if left.keys() & right.keys():  # like terms may cancel, and take a NaN or digits with them
+            return itself
+        terms = left | {degree: number if node.op == "Add" else -number for degree, number in right.items()}
     elif node.op == "Pow":
         if right[0] not in (2, 3):
             return itself

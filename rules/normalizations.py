@@ -22,6 +22,7 @@ from .formulas import (
 )
 
 NORMS = "(LayerNormalization | RMSNormalization | InstanceNormalization)"
+MIN_INSTANCE_EPSILON = 5e-7
 LAYER_NORM_USERS = (["LayerNormalization"], ["ReduceMean", "Sub"])  # of its operand: fused, and spelled out
 
 
@@ -40,7 +41,12 @@ def fuse_normalization(spread: Unshared, out: Value) -> dict[Value, Value]:
     assert isinstance(count, int)
     multiple = terms[1] * count  # of the mean square
     attributes: dict[str, Any] = {"epsilon": terms.get(0, 0) / multiple}
-    if key != "InstanceNormalization":
+    if key == "InstanceNormalization":  # runtimes scale x and its mean apart, which amplifies their rounding
+        need(
+            attributes["epsilon"] > MIN_INSTANCE_EPSILON,
+            "epsilon is too small for a channel that is constant",
+        )
+    else:
         attributes["axis"] = axes[0] - y.rank
     first, last = _weighted_axes(key, attributes, y)
     for end in reversed(list(products_around(out))):
@@ -184,7 +190,7 @@ def _in_half(weight: Value, like: Value) -> Value:
 
 @rule("Add(a, b)", group="residuals", phase=Phase.POLISH)
 def sum_residual_before_normalization(a: Value, b: Value, out: Value) -> Value | None:
-    """A residual ahead of a LayerNormalization is a Sum, which onnxruntime does not fuse into a slow kernel."""
+    """A residual ahead of LayerNormalization is a Sum, which onnxruntime keeps out of a slow kernel."""
     # Given shapes, as we write them, it makes Add and the norm one SkipLayerNormalization. On the CPU that
     # takes several times as long as the two apart: 15% of a MiniLM, and 35% of a quantized one.
     if len(out.uses) > 2 or sorted(user.op for user in out.users) not in LAYER_NORM_USERS:

@@ -57,6 +57,7 @@ def drop_views_around_product(
 ) -> Value:
     """MatMul takes any number of leading axes, so they need not be flattened for it and restored."""
     need(weight.rank == 2 and rows.rank > 0 and x.rank > 0, "the weights are not a matrix")
+    need(weight.op != "DequantizeLinear", "runtimes look for a quantized product as it is")
     need(x.shape[-1] == rows.shape[-1], "the first view regroups the rows")
     need(out.shape == (*x.shape[:-1], product.shape[-1]), "the second view does not undo the first")
     need(bias is None or bias.shape in ((), (1,), product.shape[-1:]), "the bias differs by row")

@@ -58,7 +58,7 @@ def fold_across_product(step: Unshared, constant: float, other: Value, out: Valu
     """A scalar factor that one side of a MatMul cannot take in folds into the other side."""
     need(other is not step and not _ends_composite(step), "runtimes recognise the factor where it is")
     x, affine = step_of(step.producer) or (None, Affine())
-    need(x, "it is not a finite factor")
+    need(x and x.op != "Split", "it is not a finite factor, or is on its way across a Split")
     affine.need_movable(out.dtype)
     new = absorbed(other, affine, depth=1)()
     return op.MatMul(x, new) if out.producer.inputs[0] is step else op.MatMul(new, x)

@@ -44,6 +44,7 @@ fuse_hard_sigmoid
 + {X} | {RELU6} m = Mul(c, 0.16666667); y = Mul(m, x) | HardSwish
 + {X} | m = Mul(x, 0.2); a = Sub(0.5, m); y = Clip(a, 0.0, 1.0) | HardSigmoid
 + {X} | a = Add(x, 3.0); r = Relu(a); c = Min(r, 6.0); y = Div(c, 6.0) | HardSigmoid
++ {X} | m = Mul(x, 2.0); d = Sub(m, x); a = Add(d, 0.5); y = Clip(a, 0.0, 1.0) | Mul Sub HardSigmoid
 - {X} | {RELU6} y = Div(c, 5.0)
 - {X} | {RELU6} y = Div(6.0, c)
 - {X} | {RELU6.replace("0.0", "-1.0")} y = Div(c, 6.0)

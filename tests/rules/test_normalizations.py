@@ -55,6 +55,7 @@ fuse_normalization
 - {X} | {RMS.replace("n =", "y =").replace("0.1", "W[4]")} | @23
 - float[B,3,4] x | {centered(mean_axes="[1]")} {AFFINE}
 - float[B,C,T] x | {centered("[2]")} y = Neg(n)
+- float[B,3,T] x | {centered("[2]").replace("0.1", "1e-12")} y = Neg(n)
 center_before_scaling
 + {X} | {TENSORFLOW} | LayerNormalization
 - {X} | {TENSORFLOW}; z = Neg(f)

@@ -27,6 +27,8 @@ drop_views_around_product
 - float[2,3,4] x | {ROWS} g = Gemm<alpha=2.0>(r, W[4,5], W[5]); y = Reshape(g, [2,3,5])
 - float[2,3,4] x, float[5,4] w | {ROWS} g = Gemm<transB=1>(r, w); y = Reshape(g, [2,3,5])
 - float[2,3,4] x | r = Reshape(x, [12,2]); g = MatMul(r, W[2,2]); y = Reshape(g, [2,3,4])
+- float[2,3,4] x, int8[4,5] q | w = DequantizeLinear(q, 0.5); {ROWS} g = Gemm(r, w, W[5]);
+  y = Reshape(g, [2,3,5])
 simplify_einsum
 + float[2,3,4] x | y = Einsum<equation="abc->cab">(x) | Transpose
 + float[2,3,4] x, float[2,4,5] w | y = Einsum<equation="bij, bjk -> bik">(x, w) | MatMul

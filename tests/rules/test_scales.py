@@ -66,6 +66,8 @@ fold_across_product
 + {X}, float[B,6,2] k | {PRODUCT} q = Mul(m, 0.5); s = Mul(k, 0.5); y = MatMul(q, s) | MatMul MatMul
 - {X}, float[B,4,2] k | s = Mul(k, 0.5); y = MatMul(x, s)
 - {X}, float[B,6,2] k | {PRODUCT} s = Mul(k, 1e-30); y = MatMul(m, s)
+- {X} | m = MatMul(x, W[4,12]); q, k, v = Split<axis=2>(m, [3,3,6]); s = Mul(q, 0.5); y = MatMul(s, k);
+  z = Add(v, 1.0)
 fold_into_later_weights
 + {IMAGE} | {batch_norm("x", 4).replace("y =", "n =")}; y = Conv<group=2>(n, W[6,2,3]) | Conv
 + {IMAGE} | a = Mul(x, W[4,1]); b = Add(a, 1.0); y = Conv<pads=[1,1]>(b, W[6,4,3]) | Add Conv
