@@ -1,6 +1,6 @@
 """Sequences and optionals whose elements are in plain sight."""
 
-from rewriter import Value, need, op, rule
+from rewriter import Node, Value, need, op, rule
 
 from .cuts import axis_of
 
@@ -52,16 +52,16 @@ def split_instead_of_sequence(x: Value, out: Value) -> Value:
     """A SplitToSequence into a known number of pieces is a Split, if the sequence is only taken apart."""
     pieces = out.facts.items or ()
     need(pieces and all(piece.rank == x.rank for piece in pieces), "the pieces are not known")
-    is_read = (
-        user.op == "ConcatFromSequence" and not user.attrs["new_axis"]
-        if user.op != "SequenceAt"
-        else user.inputs[1].is_constant
-        for user in out.users
-    )
-    need(all(is_read), "the sequence would stay")
+    need(all(map(_needs_only_items, out.users)), "the sequence would stay")
     axis = axis_of(out.producer)
     sizes = [piece.shape[axis] for piece in pieces if piece.shape is not None]
     return op.SequenceConstruct(*op.Split(x, sizes, axis=axis, outputs=len(sizes)))
+
+
+def _needs_only_items(user: Node) -> bool:
+    if user.op == "SequenceAt":
+        return user.inputs[1].facts.ints is not None
+    return user.op == "SequenceLength" or (user.op == "ConcatFromSequence" and not user.attrs["new_axis"])
 
 
 @rule("ConcatFromSequence(sequence := SplitToSequence(x, *_), axis=axis, new_axis=is_stacked)")

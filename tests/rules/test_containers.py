@@ -22,6 +22,7 @@ gather_instead_of_unbinding
 - float[N,M] x, int64 p | a = SplitToSequence<axis=1>(x); y = SequenceAt(a, p)
 split_instead_of_sequence
 + float[N,5] x | a = SplitToSequence<axis=1>(x, 3); y = SequenceAt(a, 0); z = SequenceAt(a, 1) | Split
++ float[N,5] x | a = SplitToSequence<axis=1>(x, 3); y = SequenceAt(a, 1); z = SequenceLength(a) | Slice
 - float[N,5] x | z = SplitToSequence<axis=1>(x, 3); y = SequenceAt(z, 0)
 - float[N] x | a = SplitToSequence(x, 3); y = SequenceAt(a, 0)
 cancel_split_and_concat
