@@ -78,7 +78,12 @@ class TrialFinder:
         sizes = itertools.cycle(others)
         batch_dims = self._batch_dims if len(others) == 1 else self._batch_dims[:1]
         wishes = {name: batch if name in batch_dims else next(sizes) for name in self._names}
-        return wishes | {name: wishes[name] * 8 for name in self._image_dims if others is _ROOMY}
+        wishes |= {name: wishes[name] * 8 for name in self._image_dims if others is _ROOMY}
+        # Counted from each dim's minimum, or all wishes below it would come to one size.
+        return {
+            name: size + max(int(self._derived.bounds(symbol(name))[0]) - 1, 0)
+            for name, size in wishes.items()
+        }
 
     def _choices(
         self, wishes: list[dict[str, int]], sources: list[Knowledge], fixed: Mapping[str, int]
