@@ -38,10 +38,21 @@ def fuse_attention(weights: Value, v: Value, out: Value) -> Value:
     mask = additive_mask(block, shape, dtype, is_guarded)
     operands = [cast(x, dtype) for x in (q, k, values)]
     result = op.Attention(*operands, mask, scale=block.scale, softcap=block.softcap)
-    if is_guarded and not (source := projection_source(block.q)) is projection_source(v) is not None:
-        # The guard made a NaN score into a weight of 0. Only a NaN among the values stayed one.
-        result = op.Where(op.IsNaN(result), op.Mul(op.ReduceMean(operands[2]), 0), result)
+    # Where queries and values come from the same tokens, a NaN token makes the result NaN in spite of a guard.
+    source = projection_source(block.q)
+    if is_guarded and (source is None or source is not projection_source(v)):
+        result = op.Where(op.IsNaN(result), _weighted_by_zero(operands[2], heads), result)
     return reshape(cast(result, out.dtype), out.shape)
+
+
+def _weighted_by_zero(values: Value, heads: int) -> Value:
+    """What a guard makes of a row of NaN weights: 0, but NaN in the columns whose values are not all finite."""
+    shared = without_repeated_heads(values) or values
+    zeros = op.ReduceSum(op.Mul(shared, 0), [2])
+    count = shared.shape[1]
+    return (
+        zeros if count in (1, heads) else op.Gather(zeros, [h * count // heads for h in range(heads)], axis=1)
+    )
 
 
 def _shape_of_scores(block: Block) -> tuple[Size, ...]:
@@ -142,7 +153,7 @@ def _untiled(mask: Value, count: int, rows: Size, depth: int = 0) -> Value:
 @rule(
     "Attention(q, keys := Concat(past_k, k, axis=k_axis), values := Concat(past_v, v, axis=v_axis), mask,"
     " scale=scale, softcap=softcap)",
-    phase=Phase.POLISH,
+    phase=Phase.FUSE,
 )
 def absorb_attention_cache(
     q: Value,
@@ -170,7 +181,7 @@ def absorb_attention_cache(
     return {out: result, keys: present_k, values: present_v}
 
 
-@rule("Attention(q, k, v, *rest, **attributes)", phase=Phase.POLISH)
+@rule("Attention(q, k, v, *rest, **attributes)", phase=Phase.FUSE)
 def absorb_head_split(
     q: Value, k: Value, v: Value, rest: list[Value | None], attributes: Mapping[str, Any], outs: list[Value]
 ) -> list[Value] | None:
@@ -193,7 +204,7 @@ def absorb_head_split(
     return [op.Transpose(reshape(results[0], (batch, queries, heads, width)), perm=SWAP_HEADS), *results[1:]]
 
 
-def _merged_heads(x: Value) -> tuple[Value, int]:
+def _merged_heads(x: Value) -> tuple[Value, float]:
     """[batch, heads, rows, width] as [batch, rows, heads * width], and how many nodes that saves."""
     batch, heads, rows, width = x.shape
     node = x.node
@@ -201,6 +212,16 @@ def _merged_heads(x: Value) -> tuple[Value, int]:
         if node.op == "RotaryEmbedding":
             inner, saved = _merged_heads(node.inputs[0])
             return op.RotaryEmbedding(inner, *node.inputs[1:], **{**node.attrs, "num_heads": heads}), saved
+        if (
+            node.op == "Split"
+            and node.attrs["axis"] in (1, -3)
+            and not any(y.is_shared for y in node.outputs)
+        ):
+            inner, saved = _merged_heads(node.inputs[0])
+            if saved > 0:  # the Splits that the other pieces make will merge with this one
+                sizes = [piece.shape[1] * width for piece in node.outputs]
+                pieces = op.Split(inner, sizes, axis=2, outputs=len(sizes))
+                return pieces[node.outputs.index(x)], saved / len(sizes)
         if node.op == "Cast":
             inner, saved = _merged_heads(node.inputs[0])
             return op.like(node, inner), saved

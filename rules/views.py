@@ -1,12 +1,23 @@
 """Reshape, Squeeze, Unsqueeze and Flatten: operators that keep the elements in their order."""
 
-from rewriter import Value, need, op, reshape, rule
+from rewriter import Dim, Value, need, op, reshape, rule
 
 
 @rule("View(View(x, *_), *_)")
 def merge_reshapes(x: Value, out: Value) -> Value:
     """Reach the final shape in one step, or in none."""
-    return reshape(x, out.shape)
+    return _if_plain(reshape(x, out.shape), out)
+
+
+def _if_plain(view: Value, original: Value) -> Value:
+    """A target must not need much arithmetic that the original did without, such as a division for its -1."""
+    if view.op == "Reshape" and original.op == "Reshape":
+        known = {*original.producer.inputs[0].shape, *(original.producer.inputs[1].facts.contents or ())}
+        new = [size for size in view.producer.inputs[1].facts.contents or () if size not in known]
+        need(
+            all(size.complexity <= 4 for size in new if isinstance(size, Dim)), "the target is too intricate"
+        )
+    return view
 
 
 @rule("Reshape(View(x, *_), target, allowzero=allowzero)")
@@ -27,7 +38,7 @@ def simplify_reshape_target(x: Value, target: Value, allowzero: int | None, out:
         return op.Reshape(x, target) if allowzero and 0 not in numbers else None
     if allowzero and -1 in target.contents and all(size == -1 or size > 0 for size in target.contents):
         return op.Reshape(x, target)
-    result = reshape(x, out.shape)
+    result = _if_plain(reshape(x, out.shape), out)
     if result.op == "Reshape" and not result.node.inputs[1].is_constant:
         # The -1 spares computing a product, unless it has to go because of allowzero.
         is_worth_it = allowzero or all(

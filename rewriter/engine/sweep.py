@@ -102,8 +102,10 @@ class Sweeper:
         if not node.outputs:
             return None
         if node.subgraphs:
-            if (new_nodes := self._visit_subgraphs(node)) is not None or not heat:
+            if (new_nodes := self._visit_subgraphs(node)) is not None:
                 return new_nodes
+            if not heat:
+                return self._try_rules(node, self._everywhere)
         elif node.op != DIMS:
             if node.derived_from != (node.operator, len(node.outputs), *[v and v.facts for v in node.inputs]):
                 self._derive_again(node)
@@ -145,6 +147,8 @@ class Sweeper:
             self.editor.keep_results(node, used)
         outer = site.scope
         for subgraph in node.subgraphs.values():
+            if subgraph.is_faulty:  # if its fault became plain to see, runtimes would refuse the whole model
+                continue
             site.scope = self._scopes.get(subgraph) or self._scopes.setdefault(
                 subgraph, Scope(subgraph, outer)
             )
@@ -152,8 +156,6 @@ class Sweeper:
             with site.tracker.inside(subgraph, may_not_run=True):
                 self._sweep_graph(subgraph)
             site.open_graphs.remove(subgraph)
-            if subgraph.exit.heat:  # rules on control flow look at what the subgraphs return
-                subgraph.exit.heat, node.heat = 0, 1
         site.scope = outer
         return None
 

@@ -212,6 +212,11 @@ class Graph:
     def outputs(self) -> list[Value]:
         return self.exit.inputs
 
+    @property
+    def is_faulty(self) -> bool:
+        """Whether this is a subgraph that fails whenever it is entered."""
+        return any(node.is_faulty for node in self.nodes)
+
     def walk(self) -> Iterator[Node]:
         """The live nodes, those of subgraphs included."""
         for node in self.nodes:

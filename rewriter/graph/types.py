@@ -49,7 +49,15 @@ class TypeWriter:
             for dim in _dims(info.type):
                 dim.Clear()
 
-    def describe_output(self, info: ValueInfoProto, facts: Facts) -> None:
+    def describe_outputs(self, graph: Graph, infos: Iterable[ValueInfoProto]) -> None:
+        for info, value in zip(infos, graph.outputs):
+            if graph.outer is None:
+                self._describe_output(info, value.facts)
+            elif not graph.inputs or _is_stale(info.type, value.facts):
+                # After no round at all, onnxruntime takes a loop's shapes from what its body declares.
+                self.describe(info, value.facts)
+
+    def _describe_output(self, info: ValueInfoProto, facts: Facts) -> None:
         """Correct and complete the type of one of the model's outputs, but keep the user's dim names."""
         derived = self.type_of(facts)
         if derived is None or facts.shape is None:
@@ -100,13 +108,23 @@ class TypeWriter:
         return name
 
 
+def _is_stale(declared: TypeProto, facts: Facts) -> bool:
+    dims = _dims(declared)
+    if facts.shape is None or not declared.tensor_type.HasField("shape"):
+        return False
+    pairs = zip(dims, facts.shape)
+    return len(dims) != len(facts.shape) or any(
+        dim.HasField("dim_value") and isinstance(size, int) and size != dim.dim_value for dim, size in pairs
+    )
+
+
 def _dims(proto: TypeProto) -> list[TensorShapeProto.Dimension]:
     return proto.tensor_type.shape.dim[:]
 
 
 def annotate(graph: Graph, types: TypeWriter, own: Iterable[Graph]) -> None:
     """Write the facts into the protos that `own`, the graph and its subgraphs, were read from."""
-    for part in own:
+    for part in (part for part in own if not part.is_faulty):
         proto, names = part.proto, part.names
         outputs = {info.name for info in proto.output}
         stored = {info.name: info for info in proto.value_info}
@@ -115,8 +133,7 @@ def annotate(graph: Graph, types: TypeWriter, own: Iterable[Graph]) -> None:
                 types.describe(stored[name], names[name].facts)
             elif (derived := types.type_of(names[name].facts)) is not None:
                 proto.value_info.add(name=name, type=derived)
-        for info, value in zip(proto.output, part.outputs):
-            (types.describe_output if part is graph else types.describe)(info, value.facts)
+        types.describe_outputs(part, proto.output)
         if part is not graph:
             for value in part.inputs:
                 if value.declared is not None:

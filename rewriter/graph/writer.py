@@ -129,7 +129,7 @@ class _Writer:
         skip = ("node", "initializer", "sparse_initializer", "input", "output", "value_info")
         copy_fields(graph.proto, proto, skip)
         proto.output.extend(graph.declared_outputs)
-        is_main = graph.outer is None
+        is_faulty = graph.is_faulty  # types would make the fault plain to a runtime that loads the model
         self.write_sources(graph, proto)
         copies = self.claim_outputs(graph, proto)
         node_names: set[str] = set()
@@ -138,12 +138,12 @@ class _Writer:
             if node.graph is not None:
                 self.write_node(node, proto.node.add(), node_names)
                 for value in node.outputs:
-                    if value.name != "" and value not in outputs:
+                    if value.name != "" and value not in outputs and not (is_faulty and value.dtype):
                         self.write_info(value, proto)
         for index in copies:
             self.write_copy(graph, index, proto, node_names)
-        for info, value in zip(proto.output, graph.outputs):
-            (self.types.describe_output if is_main else self.types.describe)(info, value.facts)
+        if not is_faulty:
+            self.types.describe_outputs(graph, proto.output)
 
     def write_sources(self, graph: Graph, proto: GraphProto) -> None:
         for value in (*graph.inputs, *graph.opaque):
@@ -205,6 +205,7 @@ class _Writer:
             self.store(tensor, name)
         else:
             attribute = _attribute_proto("value", tensor, None)
+            attribute.t.ClearField("name")
             proto.node.add(op_type="Constant", output=[name], attribute=[attribute])
 
     def write_node(self, node: Node, proto: NodeProto, node_names: set[str]) -> None:

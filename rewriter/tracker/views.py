@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from ..dims import Dim, Size, divide_exactly, floor_div, known, maximum, minimum, product
+from ..dims import Dim, Size, divide_exactly, floor_div, known, minimum, product
 from ..graph.facts import INT64, MAX_CONTENTS, Facts, Shape
 from ..graph.nodes import Node
 from ..operators import DIMS
@@ -179,9 +179,7 @@ def _missing_size(before: Shape, others: Sequence[Size]) -> Size | None:
     if divisor == 0 or 0 in shared:
         return None
     may_be_zero = [size for size in shared if not size > 0]
-    if may_be_zero and divisor > 0:
-        # Beside a 0 in the target, onnxruntime divides the products of the dims that are not 0.
-        count = product(size if size > 0 else maximum(size, 1 - product(may_be_zero)) for size in left)
+    # ONNX forbids a 0 beside the -1, but onnxruntime accepts it with allowzero, and cancels the zeros.
     if (quotient := divide_exactly(count, divisor)) is not None and (divisor > 0 or count > 0):
         return quotient
     if may_be_zero or not divisor > 0:

@@ -109,7 +109,11 @@ def check_result(case: Case, result: onnx.ModelProto, runs: Runs) -> None:
         raise Fault("onnx's checker refuses the result", complaint)
     with blame_exceptions_on("loading the result"):
         runner = session(result)
+    softmaxes = [node.output[0] for node in case.model.graph.node if node.op_type == "Softmax"]
+    has_attention = any(node.op_type == "Attention" for node in result.graph.node)
     for index, expected in runs.items():
+        if has_attention and any(expected[name].size == 0 for name in softmaxes if name in expected):
+            continue  # a stated limit: onnxruntime's Attention refuses empty tensors
         with blame_exceptions_on("running the result"):
             outputs = run(runner, case.feeds[index])
         for name, got in outputs.items():

@@ -45,7 +45,7 @@ def test_a_dim_that_depends_on_data_is_read_where_it_is_born():
 
 def test_planning_is_no_worse_than_the_original():
     body = "s = Shape(x); d = Mul(s, [1,2,3]); e = Sub(d, [4,5,6]); y = Abs(e)"
-    assert operators(check_rule(model("float[A,B,C] x", body), "reuse_known_dims")).total() == 4
+    assert operators(check_rule(model("float[A,B,C] x", body), "reuse_known_dims", False)).total() == 4
 
 
 @pytest.mark.parametrize("body", ["y = Add(i, [1])", "s = Squeeze(x); y = Shape(s)"])
