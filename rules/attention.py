@@ -18,7 +18,10 @@ from .rotary import KERNEL_TYPES
 SWAP_HEADS = (0, 2, 1, 3)
 
 
-@rule("MatMul(weights := (Softmax | Where | Cast | View)(*_), v)", phase=Phase.FUSE)
+@rule(
+    "MatMul(weights := (Softmax | Where | Cast)(*_) | View((Softmax | Where | Cast)(*_), *_), v)",
+    phase=Phase.FUSE,
+)
 def fuse_attention(weights: Value, v: Value, out: Value) -> Value:
     """`softmax(q @ k + mask) @ v` becomes Attention, with its scale, soft cap and masks in any spelling."""
     need(op.has("Attention"), "Attention needs opset 23")

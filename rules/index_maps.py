@@ -182,6 +182,9 @@ def permutation(transposed: Value) -> tuple[int, ...]:
 def broadcast_across_view(x: Value, before: Sequence[Size], after: Sequence[Size]) -> Value:
     """What stands to the shape `after` as `x` does, by broadcasting, to the shape `before`."""
     padded = (1,) * (len(before) - x.rank) + x.shape
+    tail: list[Size] = []  # the view leaves these axes alone
+    while before and after and before[-1] == after[-1]:
+        tail, padded, before, after = [padded[-1], *tail], padded[:-1], before[:-1], after[:-1]
     need(all(size in (1, whole) for size, whole in zip(padded, before)), "a dim may or may not be broadcast")
     factors = [
         Factor(whole, (axis,) if size != 1 else None)
@@ -195,6 +198,7 @@ def broadcast_across_view(x: Value, before: Sequence[Size], after: Sequence[Size
         need(axis[len(axis) - len(kept) :] == kept, "an operand would have to be interleaved")
         sizes.append(product(factor.size for factor in kept))
         repeats.append(product(factor.size for factor in axis if not factor.place) if kept else 1)
+    sizes, repeats = sizes + tail, repeats + [1] * len(tail)
     if any(count != 1 for count in repeats):
         return op.Tile(reshape(x, sizes), repeats)
     while len(sizes) > x.rank and sizes[0] == 1:

@@ -15,7 +15,7 @@ from .terminal import progress, say, say_json
 
 @click.command()
 @click.argument("source", metavar="IN", type=options.FILE)
-@click.argument("rule")
+@click.option("--rule", metavar="NAME", required=True, help="The rule to explain.")
 @click.option("--node", metavar="NAME", help="Look only at this node.")
 @options.optimization
 @options.as_json

@@ -9,7 +9,17 @@ from collections import ChainMap
 from collections.abc import Iterator, MutableMapping
 
 from .algebra import Algebra
-from .expression import ACTIVE_KNOWLEDGE, Dim, Kind, Size, TooComplexError, divide_exactly, product, symbol
+from .expression import (
+    ACTIVE_KNOWLEDGE,
+    Dim,
+    Kind,
+    Size,
+    TooComplexError,
+    compound,
+    divide_exactly,
+    product,
+    symbol,
+)
 
 
 class ContradictionError(Exception):
@@ -203,6 +213,9 @@ class Knowledge(Algebra):
         low, high = self.bounds(atom)
         facts = self._facts.get(atom, ())
         self._equal[atom] = value
+        if atom.kind is Kind.BROADCAST and value in atom.args and len(atom.args) > 2:
+            # Then each other argument is 1 or that value, also where it meets the value alone.
+            self._equal.update({compound(atom.kind, value, arg): value for arg in atom.args if arg != value})
         self._changed()
         # What was known of the atom now holds for its replacement.
         if low > -math.inf:

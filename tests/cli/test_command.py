@@ -148,8 +148,8 @@ def test_rules_and_explain():
     assert "drop_identity" in run("rules")
     assert "Softsign(x)" in run("rules careless --plugin wrong.py")
     assert json.loads(run("rules careless --plugin wrong.py --json"))[0]["summary"] == "Not so."
-    assert "squash" in run("explain in.onnx careless --plugin wrong.py")
-    assert json.loads(run("explain in.onnx careless --plugin wrong.py --json"))[0]["fired"]
+    assert "squash" in run("explain in.onnx --rule careless --plugin wrong.py")
+    assert json.loads(run("explain in.onnx --rule careless --plugin wrong.py --json"))[0]["fired"]
 
 
 def test_text_from_a_model_stays_text():
