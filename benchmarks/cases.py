@@ -45,7 +45,7 @@ def draw(how: dict, dtype: np.dtype, rng: np.random.Generator) -> np.ndarray:
     elif dtype.kind == "f":
         array = rng.standard_normal(how["shape"]) * how.get("scale", 1)
     else:
-        array = rng.integers(*how["range"], how["shape"])
+        array = rng.integers(*how.get("range", (0, 2)), how["shape"])
     return np.asarray(array).astype(dtype)
 
 

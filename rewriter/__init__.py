@@ -9,11 +9,11 @@ from .files import load, save
 from .graph.facts import Facts
 from .graph.nodes import Declined, Node, Value
 from .operators import ELEMENTWISE, VIEWS
-from .patterns import Constant, Ints, Phase, Rule, Unshared, need, op, reshape, rule
+from .patterns import Constant, Ints, Phase, Rule, Unshared, need, op, reshape, rule, static
 from .plugins import infers
+from .tracker.indexing import slice_range
 from .verification.result import Verification, VerificationError
 from .verifying import optimize_and_verify, verify
-from .tracker.indexing import slice_range
 
 __all__ = [
     "ELEMENTWISE",
@@ -54,8 +54,9 @@ __all__ = [
     "rule",
     "save",
     "slice_range",
+    "static",
     "verify",
 ]
 
 # Last, because the built-in rules are written with the names above. Their patterns compile once, here.
-import rewriter_rules  # noqa: F401
+import rewriter_rules  # noqa: F401  # isort: skip

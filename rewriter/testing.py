@@ -32,7 +32,7 @@ Sizes = int | Sequence[int] | Mapping[str, int]
 def check_rule(
     text: str | ModelProto,
     rule: Any,
-    fires: bool = True,
+    fires: bool | None = True,
     *,
     at_opset: int = DEFAULT_OPSET,
     feeds: Feed | Sequence[Feed] | None = None,
@@ -49,6 +49,7 @@ def check_rule(
     Args:
         text: A model in ONNX's text syntax. Without a header it is at opset `at_opset`.
         rule: The name of a built-in rule, or anything that `optimize(rules=[...])` takes.
+        fires: Whether the rule has to fire, or must not. None checks only that the result is right.
         feeds: Values for some or all inputs, or a list of such mappings. The other inputs are random.
         sizes: The sizes to try. Each is a number for all dynamic dims, a tuple with one for each dim in the
             order of their appearance, or a mapping by name. The default has 0, 1, equal and unequal sizes.
@@ -72,7 +73,7 @@ def check_rule(
 
     names = {rule} if is_named else _names_of(rule)
     fired = any(report.hits[name] for name in names)
-    require(fired == fires, f"{', '.join(map(str, names))} {'fired' if fired else 'did not fire'}.")
+    require(fires in (fired, None), f"{', '.join(map(str, names))} {'fired' if fired else 'did not fire'}.")
     objection = _checker_objection(result)
     require(not objection or _checker_objection(original), f"The result is not valid: {objection}")
     # Pinned dims have lost their names, and the result has its own record of the assumptions.

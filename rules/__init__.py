@@ -1,31 +1,71 @@
 """rewriter's built-in rules, by theme. They use only public names, and are loaded as any plugin is."""
 
-from .idle import *  # noqa: F403
-from .shapes import *  # noqa: F403
-from .views import *  # noqa: F403
-from .attention import *  # noqa: F403
-from .grouped_heads import *  # noqa: F403
-from .nan_guards import *  # noqa: F403
-from .rotary import *  # noqa: F403
-from .transposes import *  # noqa: F403
-from .activations import *  # noqa: F403
-from .normalizations import *  # noqa: F403
-from .slices import *  # noqa: F403
-from .concats import *  # noqa: F403
-from .broadcasts import *  # noqa: F403
-from .gathers import *  # noqa: F403
-from .elementwise import *  # noqa: F403
-from .logic import *  # noqa: F403
-from .casts import *  # noqa: F403
-from .clips import *  # noqa: F403
-from .reductions import *  # noqa: F403
-from .containers import *  # noqa: F403
-from .control import *  # noqa: F403
-from .quantization import *  # noqa: F403
-from .encoders import *  # noqa: F403
-from .shuffles import *  # noqa: F403
-from .convolutions import *  # noqa: F403
-from .products import *  # noqa: F403
-from .scales import *  # noqa: F403
-from .siblings import *  # noqa: F403
-from .statistics import *  # noqa: F403
+from rewriter import Rule
+
+from . import (
+    activations,
+    attention,
+    attention_operands,
+    broadcasts,
+    casts,
+    clips,
+    concats,
+    containers,
+    control,
+    convolutions,
+    elementwise,
+    encoders,
+    gathers,
+    grouped_heads,
+    idle,
+    logic,
+    nan_guards,
+    normalizations,
+    products,
+    quantization,
+    reductions,
+    rotary,
+    scales,
+    shapes,
+    shuffles,
+    siblings,
+    slices,
+    statistics,
+    transposes,
+    views,
+)
+
+# At each node, the rules are tried in this order.
+_THEMES = (
+    idle,
+    shapes,
+    views,
+    attention,
+    attention_operands,
+    grouped_heads,
+    nan_guards,
+    rotary,
+    transposes,
+    activations,
+    normalizations,
+    slices,
+    concats,
+    broadcasts,
+    gathers,
+    elementwise,
+    logic,
+    casts,
+    clips,
+    reductions,
+    containers,
+    control,
+    quantization,
+    encoders,
+    shuffles,
+    convolutions,
+    products,
+    scales,
+    siblings,
+    statistics,
+)
+RULES = [value for theme in _THEMES for value in vars(theme).values() if isinstance(value, Rule)]

@@ -27,8 +27,8 @@ def behind_weights(weights: Value) -> tuple[Value, bool]:
     is_guarded = False
     while weights.op != "Softmax":
         need(not weights.is_shared, "the attention weights have other users")
-        node = weights.node
-        if node is not None and is_nan_guard(node):
+        node = weights.producer
+        if is_nan_guard(node):
             is_guarded, weights = True, node.inputs[2]
             need(
                 len(weights.users) == 2 and not node.inputs[0].is_shared,
@@ -36,8 +36,8 @@ def behind_weights(weights: Value) -> tuple[Value, bool]:
             )
             if weights.op == "Softmax":
                 return weights, True
-            node = weights.node
-        need(node is not None and _keeps_scores(node), "the first operand does not come from a Softmax")
+            node = weights.producer
+        need(_keeps_scores(node), "the first operand does not come from a Softmax")
         weights = node.inputs[0]
     need(not weights.is_shared, "the attention weights have other users")
     return weights, is_guarded
@@ -47,26 +47,25 @@ def is_nan_guard(node: Node) -> bool:
     if node.op != "Where":
         return False
     test, zero, x = node.inputs
-    return test.op == "IsNaN" and test.node.inputs[0] is x and zero.scalar == 0 and zero.rank <= x.rank
+    return test.op == "IsNaN" and test.producer.inputs[0] is x and zero.scalar == 0 and zero.rank <= x.rank
 
 
 def _keeps_scores(node: Node) -> bool:
     """Whether the node only changes the float type, or regroups the axes ahead of the last two."""
-    x = node.inputs[0] if node.inputs else None
     if node.op == "Cast":
-        return x.is_float and node.out.is_float
-    return node.op in VIEWS and x.rank >= 2 and x.shape[-2:] == node.out.shape[-2:]
+        return node.inputs[0].is_float and node.out.is_float
+    return node.op in VIEWS and node.out.rank >= 2 and node.inputs[0].shape[-2:] == node.out.shape[-2:]
 
 
 def read_block(softmax: Value) -> Block:
     """Declines the rule, with the reason, if this is not the Softmax of an attention block."""
-    need(softmax.node.attrs["axis"] in (-1, softmax.rank - 1), "the Softmax is not over the last axis")
-    return _read_scores(softmax.node.inputs[0], MAX_STEPS)
+    need(softmax.producer.attrs["axis"] in (-1, softmax.rank - 1), "the Softmax is not over the last axis")
+    return _read_scores(softmax.producer.inputs[0], MAX_STEPS)
 
 
 def _read_scores(scores: Value, steps_left: int) -> Block:
-    node = scores.node
-    need(node is not None and steps_left, "the scores do not come from a MatMul")
+    node = scores.producer
+    need(steps_left, "the scores do not come from a MatMul")
     need(not scores.is_shared, "the scores have other users")
     if node.op == "MatMul":
         (q, q_scale), (k, k_scale) = map(without_scale, node.inputs)
@@ -106,7 +105,7 @@ def without_scale(value: Value, once: bool = False) -> tuple[Value, float]:
     """The value ahead of its multiplications by positive numbers, and their product."""
     scale = 1.0
     while value.op in ("Mul", "Div"):
-        x, number = value.node.inputs
+        x, number = value.producer.inputs
         if value.op == "Mul" and number.scalar is None:
             x, number = number, x
         if (

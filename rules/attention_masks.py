@@ -82,8 +82,8 @@ def _faithful_when_all_masked(mask: Value, is_guarded: bool) -> Value:
         return op.Sub(mask, op.Max(highest, lowest) if is_guarded and low < lowest else highest)
     if low <= lowest:
         nearly = np.nextafter(lowest, numpy_type.type(0))
-        if mask.op == "Where" and all(arm.scalar is not None for arm in mask.node.inputs[1:]):
-            choice, *arms = mask.node.inputs
+        if mask.op == "Where" and all(arm.scalar is not None for arm in mask.producer.inputs[1:]):
+            choice, *arms = mask.producer.inputs
             if lowest in (arm.scalar for arm in arms):
                 mask = op.Where(
                     choice, *(op.constant(np.where(a.array == lowest, nearly, a.array)) for a in arms)

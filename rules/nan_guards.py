@@ -7,7 +7,7 @@ import math
 import numpy as np
 from onnx import TensorProto
 
-from rewriter import Phase, Unshared, Value, need, op, rule
+from rewriter import Phase, Unshared, Value, need, op, rule, static
 
 from .attention_blocks import read_block, without_scale
 from .index_maps import index_map
@@ -34,7 +34,7 @@ def drop_idle_nan_guard(guarded: Unshared, weights: Value, v: Value) -> Value:
     for node, scores in block.maskings:
         bounds = next(x for x in node.inputs[-2:] if x is not scores).bounds
         need(node.op == "Add" and bounds.is_finite and bounds.high < SAFE_SCORE, "the mask may not be finite")
-    score = q_size * k_size * block.q.shape[-1]
+    score = q_size * k_size * static(block.q.shape[-1])
     need(max(score, score * block.scale, block.softcap) < SAFE_SCORE, "the scores may overflow")
     return op.MatMul(weights, v)
 
@@ -47,22 +47,25 @@ def _projection(x: Value, tokens_axis: int) -> tuple[Value, float]:
         x.rank == 4 and projected.rank == 3 and isinstance(x.shape[5 - tokens_axis], int),
         "x is not split in heads",
     )
-    axes = layout.axes()
+    axes = layout.axes() or []
     need(axes and (x.shape[0], x.shape[tokens_axis]) == projected.shape[:2], "the tokens are regrouped")
-    tokens = [factor.place for factor in axes[0] + axes[tokens_axis]]
-    features = [factor.place for factor in axes[1] + axes[5 - tokens_axis]]
+    tokens = [factor.place or () for factor in axes[0] + axes[tokens_axis]]
+    features = [factor.place or () for factor in axes[1] + axes[5 - tokens_axis]]
     need(tokens + features == sorted(tokens + features), "the tokens are regrouped")
     shift = 0.0
     if projected.op == "Add":
-        projected, bias = sorted(projected.node.inputs, key=lambda value: value.is_constant)
+        projected, bias = sorted(projected.producer.inputs, key=lambda value: value.is_constant)
         shift = _magnitude(bias)
     need(projected.op == "MatMul" and projected.shape == layout.source.shape, "x is not a projection")
-    source, matrix = projected.node.inputs
-    need(source.op == "LayerNormalization" and source is source.node.out, "the tokens are not normalized")
-    need(matrix.rank == 2 and source.node.attrs["epsilon"] > 0, "the normalization may divide by zero")
-    width, (_, gain, *bias) = math.prod(source.shape[source.node.attrs["axis"] :][-1:]), source.node.inputs
+    source, matrix = projected.producer.inputs
+    need(source.op == "LayerNormalization" and source is source.producer.out, "the tokens are not normalized")
+    need(matrix.rank == 2 and source.producer.attrs["epsilon"] > 0, "the normalization may divide by zero")
+    width, (_, gain, *bias) = (
+        math.prod(source.shape[source.producer.attrs["axis"] :][-1:]),
+        source.producer.inputs,
+    )
     need(
-        source.node.attrs["axis"] in (-1, 2) and isinstance(width, int),
+        source.producer.attrs["axis"] in (-1, 2) and isinstance(width, int),
         "it is not each token that is normalized",
     )
     # A normalized element is at most sqrt(width). The rest of the factor allows for a variance that is rounded off.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from rewriter import VIEWS, ELEMENTWISE, Ints, Node, Phase, Unshared, Value, need, op, reshape, rule
+from rewriter import ELEMENTWISE, VIEWS, Ints, Node, Phase, Unshared, Value, need, op, product, reshape, rule
 
 from .index_maps import IndexMap, broadcast_across_view, index_maps, permutation
 
@@ -39,7 +39,8 @@ def transpose_of_unit_axes(x: Value, out: Value) -> Value:
     need(moved == sorted(moved), "it reorders elements")
     result = reshape(x, out.shape)
     need(
-        result is x or all(value.is_constant for value in result.node.inputs[1:]), "the view would be dynamic"
+        result is x or all(value.is_constant for value in result.producer.inputs[1:]),
+        "the view would be dynamic",
     )
     return result
 
@@ -55,7 +56,7 @@ def reduce_without_transpose(x: Value, moved: Unshared, axes: Ints, out: Value) 
         min(axes) >= 0 or all(size > 0 for size in x.shape),
         "onnxruntime ignores negative axes of empty tensors",
     )
-    return op.like(out.node, x, reduced)
+    return op.like(out.producer, x, reduced)
 
 
 @rule("Broadcasting(a := Transpose(x, perm=_), b := Transpose(y, perm=_), **_)", phase=Phase.POLISH)
@@ -63,8 +64,8 @@ def transpose_result_once(a: Unshared, x: Value, b: Unshared, y: Value, out: Val
     """Two operands with the same Transpose are combined first and transposed once."""
     need(a is not b and permutation(a) == permutation(b), "the permutations differ")
     need(out.shape in (a.shape, b.shape), "the result is larger than the operands")
-    ordered = [x if value is a else y for value in out.node.inputs]
-    return op.Transpose(op.like(out.node, *ordered), perm=permutation(a))
+    ordered = [x if value is a else y for value in out.producer.inputs]
+    return op.Transpose(op.like(out.producer, *ordered), perm=permutation(a))
 
 
 @rule("(Transpose | View)(inner := (Elementwise | Clip | Softmax)(*_), *_)", phase=Phase.POLISH)
@@ -76,7 +77,7 @@ def cancel_layout_across_elementwise(inner: Unshared, out: Value) -> Value:
     need(region, "the operator depends on the layout")
     if is_view:
         move: Callable[[Value], Value] = lambda x: broadcast_across_view(x, inner.shape, out.shape)  # noqa: E731
-        inverses = [x for x in leaves if x.op in VIEWS and x.node.inputs[0].facts.shape == out.shape]
+        inverses = [x for x in leaves if x.op in VIEWS and x.producer.inputs[0].facts.shape == out.shape]
     else:
         perm = permutation(out)
         move = lambda x: op.Transpose(reshape(x, (1,) * (out.rank - x.rank) + x.shape), perm=perm)  # noqa: E731
@@ -84,7 +85,7 @@ def cancel_layout_across_elementwise(inner: Unshared, out: Value) -> Value:
         inverses = [x for x in transposed if [permutation(x)[axis] for axis in perm] == sorted(perm)]
     inverses = [x for x in inverses if x.shape == inner.shape]
     need(inverses, "no operand has the inverse layout")
-    moved = {x: x.node.inputs[0] for x in inverses}
+    moved = {x: x.producer.inputs[0] for x in inverses}
     moved |= {x: x if x.rank == 0 else move(x) for x in leaves if x not in moved}
     removed = 1 + sum(all(user in region for user in x.users) for x in inverses)
     added = sum(_new_nodes(moved[x], x) for x in leaves if x not in inverses)
@@ -128,5 +129,5 @@ def _new_nodes(moved: Value, source: Value) -> int:
     count = 0
     while moved is not source:
         need(not source.is_constant or moved.op != "Tile", "a constant would grow")
-        count, moved = count + 1, moved.node.inputs[0]
-    return 0 if source.is_constant and (not source.is_shared or source.tensor.size == 1) else count
+        count, moved = count + 1, moved.producer.inputs[0]
+    return 0 if source.is_constant and (not source.is_shared or product(source.shape) == 1) else count

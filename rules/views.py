@@ -39,12 +39,12 @@ def simplify_reshape_target(x: Value, target: Value, allowzero: int | None, out:
     if allowzero and -1 in target.contents and all(size == -1 or size > 0 for size in target.contents):
         return op.Reshape(x, target)
     result = _if_plain(reshape(x, out.shape), out)
-    if result.op == "Reshape" and not result.node.inputs[1].is_constant:
+    if result.op == "Reshape" and not result.producer.inputs[1].is_constant:
         # The -1 spares computing a product, unless it has to go because of allowzero.
         is_worth_it = allowzero or all(
             isinstance(size, int) for size, entry in zip(out.shape, target.contents) if entry == -1
         )
         has_copies = 0 in target.contents and not allowzero
-        is_new = target.contents != out.shape or result.node.attrs.get("allowzero") != allowzero
+        is_new = target.contents != out.shape or result.producer.attrs.get("allowzero") != allowzero
         need(is_worth_it and is_new and not has_copies, "the target is as simple as it gets")
     return result

@@ -93,7 +93,8 @@ class Editor:
             branch.exit = Node(old_exit.operator, [old_exit.inputs[index] for index in kept])
             branch.declared_outputs = [branch.declared_outputs[index] for index in kept]
             self.insert(branch.exit, branch)
-            self._detach(old_exit, candidates := [])
+            candidates: list[Node] = []
+            self._detach(old_exit, candidates)
             self.remove_dead(candidates)
 
     def growth(self, pairs: Iterable[tuple[Value, Value]], drafts: Iterable[Node]) -> int:
@@ -102,7 +103,8 @@ class Editor:
         needed = {*news, *(value for node in drafts for value in node.inputs if value is not None)}
         growth = sum(stored_size(value) for value in needed if not value.uses)
         lost: Counter[Value] = Counter({old: len(old.uses) for old in olds})
-        pending, dead = [old.node for old in olds], set()
+        pending = [old.node for old in olds]
+        dead: set[Node] = set()
         while pending and len(dead) < MAX_SIMULATED_NODES:
             node = pending.pop()
             if node in dead or any(lost[v] < len(v.uses) or v in needed for v in node.outputs):

@@ -6,6 +6,8 @@ there, and often end in something small. `settle` decides about what is left.
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -15,6 +17,7 @@ from ..graph.model import Model
 from ..graph.nodes import Node, Value
 from ..graph.tensors import BITS, ArrayTensor, LazyTensor, Tensor, byte_count
 from ..operators import VIEWS
+from ..patterns.builder import EAGER_BYTES
 from ..tracker.evaluation import evaluate
 from .budget import NEGLIGIBLE_BYTES, Budget
 from .editor import Editor, stored_size
@@ -53,38 +56,41 @@ class Folder:
             return sources
         if not sources or _dequantizes(node):
             return None
-        operand_bytes = sum(source.nbytes for source in sources)
-        sizes = [value.facts.size for value in node.outputs]
-        is_static = all(
-            isinstance(size, int) and value.dtype in BITS for size, value in zip(sizes, node.outputs)
-        )
+        layouts = [layout for value in node.outputs if (layout := _layout(value))]
+        is_static = len(layouts) == len(node.outputs)
         if is_static:
-            result_bytes = sum(byte_count(v.dtype, size) for v, size in zip(node.outputs, sizes))  # type: ignore[arg-type]
+            result_bytes = sum(byte_count(dtype, math.prod(shape)) for dtype, shape in layouts)
         elif node.op in ("NonZero", "Unique", "Compress"):
             result_bytes = 8 * (len(sources[0].shape) + 4) * sources[0].size
         else:
             return None
-        if result_bytes > operand_bytes or any(value.node for value in node.inputs if value is not None):
-            if result_bytes > max(self.limit, operand_bytes) or self.allowance < 0:
-                return None
-            self.allowance -= min(result_bytes, self.limit)
-        operands, facts = (
-            [value and value.tensor for value in node.inputs],
-            [value.facts for value in node.outputs],
-        )
+        if not self._can_afford(node, result_bytes, sum(source.nbytes for source in sources)):
+            return None
+        operands = [value and value.tensor for value in node.inputs]
+        facts = [value.facts for value in node.outputs]
 
-        def compute() -> list[np.ndarray] | None:
-            return evaluate(node, [tensor and tensor.array() for tensor in operands], facts)
+        def compute() -> list[np.ndarray]:
+            return evaluate(node, [tensor and tensor.array() for tensor in operands], facts) or []
 
-        is_on_disk = result_bytes > NEGLIGIBLE_BYTES * 64 and not all(source.in_memory for source in sources)
-        if not is_on_disk:
-            return (arrays := compute()) and list(map(ArrayTensor, arrays))  # type: ignore[return-value]
-        if is_static and node.op in _CANNOT_FAIL:
-            layouts = [(value.dtype, value.shape) for value in node.outputs]
-        else:
-            layouts = [(tensor.dtype, tensor.shape) for tensor in map(ArrayTensor, compute() or ())]
-        lazy = [LazyTensor(*layout, lambda i=i: compute()[i]) for i, layout in enumerate(layouts)]  # type: ignore[index, arg-type, misc]
+        if result_bytes <= EAGER_BYTES or all(source.in_memory for source in sources):
+            return [ArrayTensor(array) for array in compute()]
+        if not is_static or node.op not in _CANNOT_FAIL:
+            layouts = [(tensor.dtype, tensor.shape) for tensor in map(ArrayTensor, compute())]
+
+        def result(index: int) -> np.ndarray:
+            return compute()[index]
+
+        lazy = [LazyTensor(*layout, functools.partial(result, index)) for index, layout in enumerate(layouts)]
         return [LazyTensor.in_place_of(tensor, tensor.array, sources) for tensor in lazy]
+
+    def _can_afford(self, node: Node, result_bytes: int, operand_bytes: int) -> bool:
+        """A small model must not be able to ask for much time or memory."""
+        if result_bytes <= operand_bytes and not any(value and value.node for value in node.inputs):
+            return True
+        if result_bytes > max(self.limit, operand_bytes) or self.allowance < 0:
+            return False
+        self.allowance -= min(result_bytes, self.limit)
+        return True
 
     def settle(self) -> list[list[tuple[Value, Value]]]:
         """The replacements for groups of noted results that the budget can bear, each group taken as a whole.
@@ -125,6 +131,13 @@ class Folder:
                         pending += linked
             results = (value for node in sorted(nodes, key=noted.__getitem__) for value in node.outputs)
             yield [value for value in results if any(user not in nodes for user, _ in value.uses)], nodes
+
+
+def _layout(value: Value) -> tuple[int, tuple[int, ...]] | None:
+    """The type and the shape, if all is known of them."""
+    shape = value.facts.shape
+    sizes = tuple(size for size in shape or () if isinstance(size, int))
+    return (value.dtype, sizes) if sizes == shape and value.dtype in BITS else None
 
 
 def _growth(pairs: list[tuple[Value, Value]], nodes: set[Node]) -> int:

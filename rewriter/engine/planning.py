@@ -151,7 +151,7 @@ class _Planner:
         operands = [operand and self._emit(operand) for operand in plan.operands]
         if (value := self.computed.get(key)) is not None:
             return value
-        node = Node(plan.operator, operands, plan.source and plan.source.proto)
+        node = Node(plan.operator, operands, plan.source.proto if plan.source else None)
         value = self.computed[key] = Value(None, node, Facts(*key))
         node.outputs = [value]
         namesakes = (old for old, _ in self.recipes.of(key, self.graph) if old.op == node.op)
@@ -273,7 +273,8 @@ class _Planner:
             return
         if (near := self.shifts.get((shape, dim.terms))) is not None:
             yield step("Add", near, dim - near)
-        for factor in (math.gcd(dim.constant, *(factor for _, factor in dim.terms)), *dim.terms[0][0]):
+        factors: list[Size] = [math.gcd(dim.constant, *(factor for _, factor in dim.terms)), *dim.terms[0][0]]
+        for factor in factors:
             if factor != 1 and (quotient := divide_exactly(dim, factor)) is not None:
                 yield step("Mul", quotient, factor)
                 return

@@ -10,8 +10,8 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ..errors import RuleError
 from ..dims import Dim, Size
+from ..errors import RuleError
 from ..graph.bundle import Bundle
 from ..graph.model import Model
 from ..graph.nodes import Node
@@ -92,7 +92,8 @@ def run(bundle: Bundle, settings: Settings, report: Report) -> Bundle:
         result = write_model(model)
         report.operators_after += Counter(Identity=model.output_copies)
         report.hits -= Counter(drop_identity=model.output_copies)
-        model.release()
+        if not result.held:  # a weight that is computed while saving may still look at the graph
+            model.release()
     report.total_seconds = time.perf_counter() - start
     return result
 

@@ -245,7 +245,7 @@ class _Reader:
         for info in function.value_info:
             if (value := scope.get(info.name)) is not None and value.declared is None:
                 value.declared = info
-        outputs = [scope[name] for name in function.output]
+        outputs: list[Any] = [scope[name] for name in function.output]
         inner = {value for node in graph.nodes[first:] for value in node.outputs}
         for name, value in zip(call.output, outputs):
             if name and value in inner:

@@ -150,7 +150,7 @@ class _Writer:
             if value not in self.names:
                 self.names[value] = self.unique(value.name, "input")
         for value in graph.inputs:
-            proto.input.append(value.declared)  # type: ignore[arg-type]
+            proto.input.append(value.declared)
             if graph.outer is not None:
                 proto.input[-1].name = self.names[value]
                 self.types.describe(proto.input[-1], value.facts)

@@ -3,7 +3,16 @@
 from .operator import Operator, type_name
 from .schemas import Schema, is_standard, schema_of, split_key
 from .spellings import LIFTED_ATTRIBUTES, lifted_attributes
-from .traits import BROADCASTING, COMMUTATIVE, DIMS, ELEMENTWISE, REDUCTIONS, UNARY_ELEMENTWISE, VIEWS, is_pure
+from .traits import (
+    BROADCASTING,
+    COMMUTATIVE,
+    DIMS,
+    ELEMENTWISE,
+    REDUCTIONS,
+    UNARY_ELEMENTWISE,
+    VIEWS,
+    is_pure,
+)
 
 __all__ = [
     "BROADCASTING",

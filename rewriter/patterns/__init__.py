@@ -3,6 +3,6 @@
 from .annotations import Constant, Ints, Unshared
 from .builder import op
 from .reshaping import reshape
-from .rule import Phase, Rule, need, rule
+from .rule import Phase, Rule, need, rule, static
 
-__all__ = ["Constant", "Ints", "Phase", "Rule", "Unshared", "need", "op", "reshape", "rule"]
+__all__ = ["Constant", "Ints", "Phase", "Rule", "Unshared", "need", "op", "reshape", "rule", "static"]

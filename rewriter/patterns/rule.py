@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from ..dims import Size
 from ..errors import RuleError
 from ..graph.nodes import Declined
 from .blame import location_of
@@ -97,6 +98,13 @@ def _annotations(function: Callable[..., Any]) -> dict[str, Any]:
                 f"it binds only plain parameters, and {name!r} is {parameter.kind.description}"
             )
     return annotations
+
+
+def static(size: Size) -> int:
+    """The dim as a number. Declines the rule if it is dynamic."""
+    if not isinstance(size, int):
+        raise Declined(f"the dim {size} is dynamic")
+    return size
 
 
 def need(condition: object, reason: str = "a condition does not hold") -> None:

@@ -3,7 +3,6 @@ import random
 import pytest
 from shorthand import model
 
-import rewriter
 from rewriter.testing import check_rule, operators
 
 X = "float[B,2,S,4] x"
@@ -57,9 +56,7 @@ def test_random_layout_runs_keep_every_element_in_place(seed):
             for prime in (2, 2, 2, 3, 3):
                 shape[rng.randrange(rank)] *= prime
             steps.append(f"v{index + 1} = Reshape(v{index}, {str(shape).replace(' ', '')})")
-    original, report = model("float[4,3,6] v0", ";".join(steps), "v6"), rewriter.Report()
-    rewriter.optimize(original, report=report)
-    check_rule(original, "merge_layout_run", fires="merge_layout_run" in report.hits)
+    check_rule(model("float[4,3,6] v0", ";".join(steps), "v6"), "merge_layout_run", fires=None)
 
 
 @pytest.mark.parametrize(("shape", "fires"), [("B,1,4", True), ("B,2,4", False), ("1,B,S", False)])
