@@ -8,12 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 from onnx import TensorProto
 
-from rewriter import VIEWS, Declined, Node, Value, need, op
+from rewriter import Declined, Node, Value, need, op
 
 from .affine import ONE, ZERO, Affine, step_of
+from .cuts import LAYOUTS, axis_of
 from .layers import LINEAR_LAYERS, NORMALIZATIONS, Plan, need_own, scaled, with_affine_after
 
-LAYOUTS = VIEWS | {"Transpose"}
 SELECTIONS = frozenset({"Slice", "Gather", "Expand", "Tile"})
 LINEAR = frozenset({"Neg", "RotaryEmbedding", "AveragePool", "GlobalAveragePool", "ReduceMean", "ReduceSum"})
 RECTIFIERS = frozenset({"Relu", "LeakyRelu", "MaxPool"})  # these commute with a positive factor
@@ -26,6 +26,7 @@ def absorbed(x: Value, affine: Affine, depth: int = 0, is_only_user: bool = Fals
     node = x.node
     if node is None or depth > MAX_DEPTH or (x.is_shared and not is_only_user):
         raise Declined("no constant ahead can take it in")
+    need(all(user.graph is node.graph for user in x.users), "it would move into a loop or a branch")
     if node.op in NORMALIZATIONS or (node.op in LINEAR_LAYERS and node.inputs[1].is_constant):
         return with_affine_after(node, affine)
     if node.op == "Split":
@@ -62,7 +63,7 @@ def absorbed(x: Value, affine: Affine, depth: int = 0, is_only_user: bool = Fals
 
 def across_split(split: Node, affines: dict[Value, Affine]) -> Affine:
     """The map on a Split's operand that has these effects on some of its pieces."""
-    axis = split.attrs["axis"] % split.inputs[0].rank - split.inputs[0].rank
+    axis = axis_of(split) - split.inputs[0].rank
     scales, shifts = [], []
     for piece in split.outputs:
         affine, size = affines.get(piece, Affine()), piece.shape[axis]
@@ -118,7 +119,7 @@ def _through_branches(last: Node, affine: Affine, depth: int) -> Plan:
             break
         nodes = (value.node for value in covered if value.node is not None)
         node = next((n for n in nodes if all(v in covered or not v.uses for v in n.outputs)), None)
-        if node is None or len(region) > MAX_BRANCH_NODES:
+        if node is None or node.graph is not last.graph or len(region) > MAX_BRANCH_NODES:
             raise Declined("the branches do not come from one value that only they use")
         for value in node.outputs:
             del uses_seen[value]

@@ -8,6 +8,7 @@ from onnx import TensorProto
 
 from rewriter import Declined, Phase, Unshared, Value, need, op, rule
 
+from .affine import is_moderate
 from .formulas import (
     ROUNDING,
     has_terms,
@@ -21,11 +22,13 @@ from .formulas import (
     sole_user,
     times,
 )
+from .observers import need_no_last_bit
 
 TANH_FACTOR, CUBIC_FACTOR = math.sqrt(2 / math.pi), 0.044715
 GELU_ARGUMENTS = {"Erf": {1: math.sqrt(0.5)}, "Tanh": {1: TANH_FACTOR, 3: TANH_FACTOR * CUBIC_FACTOR}}
 LARGEST_EXPONENT: dict[int, int] = {TensorProto.FLOAT: 88, TensorProto.FLOAT16: 11}  # that Exp survives
 SOFTPLUS_IS_LINEAR_FROM = 17  # to the rounding of float32
+MAX_INTERCEPT = 64  # of a HardSigmoid, which adds it after scaling and so loses digits to it
 SOFTMAX_ANY_AXIS_OPSET = 13
 
 
@@ -85,11 +88,16 @@ def _gated(x: Value, gate: Value, wanted: float) -> tuple[Value, float]:
 )
 def fuse_hard_sigmoid(line: Unshared, top: float, out: Value) -> dict[Value, Value]:
     """A line that is clipped to 0..top, and then divided by top, is HardSigmoid."""
-    need(out.dtype in ROUNDING and 0 < top < math.inf, "there is no HardSigmoid for this type and range")
+    need(
+        out.dtype in ROUNDING and top > 0 and is_moderate(top),
+        "there is no HardSigmoid for this type and range",
+    )
     x, terms = polynomial_of(line)
     need(x and terms.keys() == {0, 1} and x.shape == out.shape, "what is clipped is not a line")
     assert x is not None
+    need(abs(terms[0]) <= MAX_INTERCEPT * top, "the line is far from the origin")
     gate = op.HardSigmoid(x, alpha=terms[1] / top, beta=terms[0] / top)
+    need_no_last_bit(out)
     if top == 1:
         return {out: gate}
     for end in reversed(list(products_around(out))):
@@ -148,6 +156,7 @@ def fuse_softmax(shifted: Unshared, power: Value, total: Unshared) -> Value:
 @rule("shifted - Log(total := ReduceSum(power := Exp(shifted), *_))", phase=Phase.FUSE)
 def fuse_log_softmax(shifted: Value, power: Unshared, total: Unshared) -> Value:
     """x - max(x), less the logarithm of the sum of its exponentials, is LogSoftmax."""
+    need(shifted.dtype != TensorProto.DOUBLE, "onnxruntime's LogSoftmax loses NaN in this type")
     x, axis = _less_its_maximum(shifted, total)
     return op.LogSoftmax(x, axis=axis)
 

@@ -9,9 +9,12 @@ from onnx import TensorProto
 
 from rewriter import Declined, Node, Value, divide_exactly, need, op, product
 
+from .cuts import order_of
+
 FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
 STEPS = ("Mul", "Div", "Add", "Sub", "BatchNormalization")
 MAX_FACTOR = 2.0**24  # moving a larger one, or its inverse, could make ordinary values leave float32's range
+MAX_CONSTANT = 2.0**128  # products of a few stay finite in float64
 MAX_SHIFT = 1024  # a larger one rounds digits away, which is sometimes its purpose
 ONE, ZERO = np.array(1.0), np.array(0.0)
 
@@ -38,7 +41,7 @@ class Affine(NamedTuple):
         """Decline unless values in between can take the scale, or do without it, and stay in range."""
         need(dtype != TensorProto.FLOAT16, "float16 has no range to spare")
         sizes = np.abs(self.scale)
-        need(sizes.min() >= 1 / MAX_FACTOR and sizes.max() <= MAX_FACTOR, "the factor is extreme")
+        need(is_moderate(sizes.min()) and is_moderate(sizes.max()), "the factor is extreme")
 
     def then(self, later: Affine, dtype: int) -> Affine:
         if self.axis is not None:
@@ -59,8 +62,7 @@ class Affine(NamedTuple):
             return self
         before, after = node.inputs[0].shape, node.out.shape
         if node.op == "Transpose":
-            perm = node.attrs.get("perm") or range(len(before))[::-1]
-            return self._replace(axis=perm[self.axis] % len(before) - len(before))
+            return self._replace(axis=order_of(node)[self.axis] - len(before))
         length, stride = after[self.axis], product(after[self.axis :][1:])
         for axis in range(-len(before), 0):
             size, repeats = before[axis], divide_exactly(stride, product(before[axis:][1:]))
@@ -70,6 +72,21 @@ class Affine(NamedTuple):
                 scale, shift = (np.resize(np.repeat(a, repeats), size) if a.ndim else a for a in self[:2])
                 return Affine(scale, shift, axis)
         raise Declined("the view spreads the constant over several axes")
+
+
+def is_moderate(factor: float) -> bool:
+    """Whether ordinary values stay in range with the factor and without it."""
+    return 1 / MAX_FACTOR <= abs(factor) <= MAX_FACTOR
+
+
+def is_computable(array: np.ndarray) -> bool:
+    """Whether folding can do arithmetic on these constants without meeting NaN or an infinity."""
+    return bool(np.abs(array).max(initial=0) <= MAX_CONSTANT)
+
+
+def widened(constant: Value) -> np.ndarray:
+    with np.errstate(invalid="ignore"):  # of a signalling NaN
+        return constant.array.astype(np.float64)
 
 
 def joined_shifts(earlier: np.ndarray, later: np.ndarray, dtype: int) -> np.ndarray:
@@ -90,13 +107,13 @@ def step_of(node: Node | None) -> tuple[Value, Affine] | None:
         return _batch_normalization(node)
     x, constant = node.inputs[:: -1 if node.inputs[0].is_constant else 1]
     is_reversed = constant is node.inputs[0]
-    if not constant.is_constant or (is_reversed and node.op == "Div") or 0 in constant.shape:
+    if x.is_constant or not constant.is_constant or (is_reversed and node.op == "Div") or 0 in constant.shape:
         return None
     axes = [axis for axis in range(-constant.rank, 0) if constant.shape[axis] != 1]
     if len(axes) > 1 or x.facts.shape is None or x.shape != node.out.facts.shape:
         return None
-    array, axis = constant.array.astype(np.float64).reshape(-1 if axes else ()), axes[0] if axes else None
-    if not np.isfinite(array).all() or (node.op == "Div" and np.abs(array).min() < 1 / MAX_FACTOR):
+    array, axis = widened(constant).reshape(-1 if axes else ()), axes[0] if axes else None
+    if not is_computable(array) or (node.op == "Div" and np.abs(array).min() < 1 / MAX_FACTOR):
         return None
     if node.op in ("Mul", "Div"):
         return x, Affine(array if node.op == "Mul" else 1 / array, ZERO, axis)
@@ -116,8 +133,8 @@ def _batch_normalization(node: Node) -> tuple[Value, Affine] | None:
         return None
     if not all(value.is_constant and value.shape == x.shape[1:2] != (0,) for value in statistics):
         return None
-    gain, bias, mean, variance = (value.array.astype(np.float64) for value in statistics)
+    gain, bias, mean, variance = map(widened, statistics)
     with np.errstate(all="ignore"):
         scale = gain / np.sqrt(variance + node.attrs["epsilon"])
         shift = bias - mean * scale
-    return (x, Affine(scale, shift, 1 - x.rank)) if np.isfinite(scale + shift).all() else None
+    return (x, Affine(scale, shift, 1 - x.rank)) if is_computable(scale) and is_computable(shift) else None

@@ -1,8 +1,8 @@
 """Expand, Tile and ConstantOfShape: repeat as late as possible, or leave it to broadcasting."""
 
-from rewriter import Constant, Ints, Phase, Unshared, Value, need, op, rule
+from rewriter import Constant, Phase, Unshared, Value, need, op, rule
 
-from .cuts import is_dims
+from .cuts import is_dims, order_of
 from .repeats import expanded, growing_target, is_fill, is_ordinary, unexpanded
 
 _REPEATED = "(repeated := (Expand | ConstantOfShape)(*_))"
@@ -88,11 +88,11 @@ def expand_instead_of_tile(x: Value, repeats: Value, out: Value) -> Value:
     return op.Expand(x, repeats)
 
 
-@rule("Transpose(tiled := Tile(x, repeats), perm=perm)")
-def transpose_before_tiling(x: Constant, tiled: Unshared, repeats: Value, perm: Ints | None) -> Value:
+@rule("Transpose(tiled := Tile(x, repeats), perm=_)")
+def transpose_before_tiling(x: Constant, tiled: Unshared, repeats: Value, out: Value) -> Value:
     """A constant is transposed once, ahead of the Tile that repeats it."""
     need(not x.is_shared, "the constant would be stored twice")
-    order = range(x.rank)[::-1] if perm is None else perm
+    order = order_of(out.producer)
     return op.Tile(op.Transpose(x, perm=order), [repeats.contents[axis] for axis in order])
 
 

@@ -1,4 +1,4 @@
-"""Clip, Relu, Min and Max."""
+"""Clip, Relu, Min and Max. Between 0.0 and -0.0, each of them picks in a way of its own."""
 
 import math
 from typing import NamedTuple
@@ -9,6 +9,8 @@ from onnx import TensorProto, helper
 from rewriter import Constant, Declined, Unshared, Value, need, op, rule
 
 from .cuts import is_dims
+from .observers import need_no_sign_of_zero
+from .repeats import is_ordinary
 
 _CLIPPED_TYPES = (TensorProto.FLOAT16, TensorProto.DOUBLE, TensorProto.INT32, TensorProto.INT64)
 _TYPED_CLIP_OPSET = 12
@@ -26,7 +28,7 @@ def clamp_of(value: Value) -> Clamp:
     """What a Relu, Clip, Min or Max with constant limits does. Declines for any other limits."""
     node = value.producer
     x = node.inputs[0]
-    need(value.is_integer or (value.is_float and value.dtype != TensorProto.BFLOAT16), "the type is unusual")
+    need(is_ordinary(value), "the type is unusual")
     if node.op == "Relu":
         return Clamp(x, 0, math.inf)
     if node.op == "Clip":
@@ -55,6 +57,8 @@ def drop_idle_clip(x: Value, out: Value) -> Value | None:
         return None
     _, low, high = clamp_of(out)
     need(low <= x.bounds.low and x.bounds.high <= high, "the value may pass a limit")
+    if 0 in (low, high):
+        need_no_sign_of_zero(out)
     return x
 
 
@@ -64,6 +68,8 @@ def drop_idle_extreme(x: Value, other: Value, out: Value) -> Value:
     larger, smaller = (x, other) if out.op == "Max" else (other, x)
     need(larger.bounds.low >= smaller.bounds.high and not other.bounds.may_be_nan, "either may win")
     need(x.shape == out.shape, "the other operand broadcasts it")
+    if larger.bounds.low == smaller.bounds.high == 0:
+        need_no_sign_of_zero(out)
     return x
 
 
@@ -75,6 +81,8 @@ def merge_clips(inner: Unshared, out: Value) -> Value:
     """Two of Relu, Clip, Min and Max with constant limits are one Clip."""
     need(not is_dims(out), "dims are planned")
     first, second = clamp_of(inner), clamp_of(out)
+    if 0 in (*first[1:], *second[1:]):
+        need_no_sign_of_zero(out)
     x = first.x
     low, high = (min(max(limit, second.low), second.high) for limit in (first.low, first.high))
     if (low, high) == first[1:]:
@@ -95,4 +103,5 @@ def merge_constant_extremes(x: Value, inner: Unshared, a: Constant, b: Constant,
     need(not is_dims(out), "dims are planned")
     limit = op.like(out.producer, a, b)
     need(limit.shape in (a.shape, b.shape), "the constants would grow")
+    need_no_sign_of_zero(out)
     return op.like(out.producer, x, limit)

@@ -22,8 +22,9 @@ def drop_idle_choice(outs: list[Value]) -> list[Value | None]:
         p, q = a.node, b.node
         if not depth or p is None or q is None or p.graph is not first or q.graph is not second:
             return None
-        is_same = p.operator is q.operator and len(p.inputs) == len(q.inputs) and len(p.outputs) == 1
-        if not is_same or not p.operator.is_pure or p.is_faulty or "::" in p.op:
+        is_same = p.operator is q.operator and len(p.inputs) == len(q.inputs)
+        is_single = len(p.outputs) == len(q.outputs) == 1
+        if not (is_same and is_single) or not p.operator.is_pure or p.is_faulty or "::" in p.op:
             return None
         operands = []
         for x, y in zip(p.inputs, q.inputs):

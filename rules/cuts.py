@@ -1,12 +1,13 @@
-"""Reading and spelling the parts of a tensor that Slice, Split and Gather take."""
+"""Reading the axes that a node works on, and the parts of a tensor that Slice, Split and Gather take."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from rewriter import Declined, Node, Size, Value, need, op, slice_range
+from rewriter import VIEWS, Declined, Node, Size, Value, need, op, slice_range
 
+LAYOUTS = VIEWS | {"Transpose"}
 END = 2**63 - 1
 _END_OF_INT32 = 2**31 - 1
 
@@ -50,6 +51,34 @@ def integers_of(value: Value) -> tuple[int, ...]:
     if value.facts.ints is None:
         raise Declined("a value is not a small constant of integers", value)
     return value.facts.ints
+
+
+def order_of(transpose: Node) -> list[int]:
+    """The operand's axis that each axis of a Transpose's result comes from."""
+    rank = transpose.inputs[0].rank
+    return [axis % rank for axis in transpose.attrs.get("perm") or range(rank)[::-1]]
+
+
+def reduced_axes(node: Node) -> list[int]:
+    """The axes of a reduction, in order and counted from the front. There may be none."""
+    if node.op in ("ArgMax", "ArgMin"):
+        return [axis_of(node)]
+    rank, given = node.inputs[0].rank, node.operand(1)
+    if axes := () if given is None else integers_of(given):
+        need(rank, "a scalar has no axis")
+        return sorted({axis % rank for axis in axes})
+    return [] if node.attrs.get("noop_with_empty_axes") else list(range(rank))
+
+
+def padding_of(pad: Node) -> tuple[list[int], list[int]]:
+    """What a Pad adds ahead of each axis and behind it."""
+    need(pad.attrs["mode"] == "constant", "it does not pad with a constant")
+    rank, amounts, axes = pad.out.rank, integers_of(pad.inputs[1]), pad.operand(3)
+    need(min(amounts, default=0) >= 0, "it crops")
+    before, after = [0] * rank, [0] * rank
+    for place, axis in enumerate(range(rank) if axes is None else integers_of(axes)):
+        before[axis], after[axis] = amounts[place], amounts[place + len(amounts) // 2]
+    return before, after
 
 
 def cuts_of(node: Node) -> dict[int, Cut]:

@@ -2,9 +2,10 @@
 
 from onnx import TensorProto
 
-from rewriter import VIEWS, Constant, Phase, Unshared, Value, need, op, product, rule
+from rewriter import Constant, Phase, Unshared, Value, need, op, product, rule
 
-from .cuts import is_dims
+from .cuts import LAYOUTS, is_dims
+from .observers import need_no_last_bit
 from .repeats import expanded, filled, only_number
 
 _NEUTRAL = {
@@ -113,19 +114,20 @@ def cancel_negated_factors(a: Value, b: Value, out: Value) -> Value:
 
 
 @rule("x * (inverse := Reciprocal(y))", "x * (inverse := Div(1, y))")
-def divide_instead_of_inverting(x: Value, y: Value, inverse: Unshared) -> Value:
+def divide_instead_of_inverting(x: Value, y: Value, inverse: Unshared, out: Value) -> Value:
     """`x * (1 / y)` is `x / y`, unless `y` can be so small that only its inverse overflows."""
     need(y.is_float, "integer division truncates")
     smallest, (low, high, _) = _SMALLEST_NORMAL.get(y.dtype, 2.0**-126), y.bounds
     is_whole = y.op == "Cast" and y.producer.inputs[0].is_integer
     need(y.op == "Sqrt" or is_whole or low >= smallest or high <= -smallest, "1 / y may overflow")
+    need_no_last_bit(out)
     return op.Div(x, y)
 
 
 @rule("(masked := _ * mask) * mask")
 def mask_once(masked: Value, mask: Value) -> Value:
     """Multiplying again by a mask of zeros and ones changes nothing."""
-    while mask.op in VIEWS or mask.op in ("Transpose", "Expand"):
+    while mask.op in LAYOUTS or mask.op == "Expand":
         mask = mask.producer.inputs[0]
     mask = mask.producer.inputs[0] if mask.op == "Cast" else mask
     need(mask.is_integer and mask.bounds.low >= 0 and mask.bounds.high <= 1, "it may hold other numbers")

@@ -10,6 +10,9 @@ from onnx import TensorProto
 
 from rewriter import Node, Value, need, op
 
+from .affine import is_moderate
+from .cuts import reduced_axes
+
 # The types in which runtimes have composites, and how far a few rounded constants may be off in each.
 ROUNDING: dict[int, float] = {TensorProto.FLOAT: 2.0**-22, TensorProto.FLOAT16: 2.0**-9}
 MAX_DEPTH = 6
@@ -48,22 +51,12 @@ def number_in(value: Value) -> float | None:
 
 
 def is_close(number: float, wanted: float, dtype: int) -> bool:
-    """Whether rounding to the type explains the difference."""
-    return math.isclose(number, wanted, rel_tol=ROUNDING[dtype])
+    """Whether rounding to the type explains the difference. An unknown type explains none."""
+    return math.isclose(number, wanted, rel_tol=ROUNDING.get(dtype, 0))
 
 
 def times(x: Value, number: float) -> Value:
     return x if is_close(number, 1, x.dtype) else op.Mul(x, number)
-
-
-def reduced_axes(node: Node) -> list[int]:
-    """The axes of a reduction, in order and counted from the front. There is at least one."""
-    rank, axes = node.inputs[0].rank, node.operand(1)
-    need(rank, "nothing is reduced")
-    if axes is None or not axes.array.size:
-        need(not node.attrs.get("noop_with_empty_axes"), "nothing is reduced")
-        return list(range(rank))
-    return sorted({axis % rank for axis in axes.array.ravel().tolist()})
 
 
 def kept_axes(node: Node) -> list[int]:
@@ -93,7 +86,7 @@ def product_of(value: Value, kept: Value | None = None, depth: int = 0) -> Produ
             factor = product_of(operand, kept, depth + 1)
             coefficient *= factor.coefficient**sign
             powers += [(base, exponent * sign) for base, exponent in factor.powers]
-        return Product(coefficient, powers)
+        return Product(coefficient, powers) if is_moderate(coefficient) else Product(1, [(value, 1)])
     if node.op == "Sqrt":
         return Product(1, [(node.inputs[0], 0.5)])
     if node.op == "Pow" and (exponent := number_in(node.inputs[1])) is not None:
@@ -131,7 +124,8 @@ def polynomial_of(value: Value, depth: int = 0) -> Polynomial:
         terms = _multiply(left, left if right[0] == 2 else _multiply(left, left))
     else:
         terms = _multiply(left, right if node.op == "Mul" else {0: 1 / right[0]})
-    return Polynomial(x or y, terms) if max(terms) <= MAX_DEGREE and all(terms.values()) else itself
+    is_tame = all(is_moderate(number) if degree else number for degree, number in terms.items())
+    return Polynomial(x or y, terms) if max(terms) <= MAX_DEGREE and is_tame else itself
 
 
 def has_terms(polynomial: Polynomial, wanted: Mapping[int, float], dtype: int) -> bool:

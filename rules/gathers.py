@@ -61,7 +61,7 @@ def gather_in_final_shape(x: Value, picked: Unshared, out: Value) -> Value:
     end = out.rank - (x.rank - axis - 1)
     shape = out.shape[axis:end]
     need(end >= axis and out.shape == (*x.shape[:axis], *shape, *x.shape[axis + 1 :]), "other axes change")
-    need(product(shape) == indices.facts.size, "other axes change")
+    need(product(shape) == indices.facts.size != 0, "other axes change, or nothing is gathered")
     return op.Gather(x, op.constant(indices.array.reshape(shape)), axis=axis)
 
 
@@ -70,7 +70,7 @@ def gather_before_repeating(table: Value, repeated: Unshared, out: Value) -> Val
     """Rows are looked up once for indices that only repeat."""
     low, high, _ = repeated.bounds
     need(
-        -table.shape[0] <= int(low) and int(high) < table.shape[0],
+        repeated.is_integer and -table.shape[0] <= int(low) and int(high) < table.shape[0],
         "an index that is never used may be invalid",
     )
     need(not is_dims(out), "dims are planned")

@@ -2,7 +2,7 @@
 
 from rewriter import Ints, Value, need, op, rule
 
-from .repeats import only_number
+from .repeats import is_all
 
 _INITIAL_STATES = (5, 6)  # among the operands of LSTM, GRU and RNN
 
@@ -80,6 +80,8 @@ def drop_unused_results(outs: list[Value]) -> Value | None:
         return None
     need(not any(value.uses for value in outs[1:]), "they are used")
     node = outs[0].producer
+    if node.op == "MaxPool":
+        need(node.inputs[0].bounds.is_finite, "the faster kernel treats NaN and infinities differently")
     return op.node(node.op, *node.inputs, **node.attrs)
 
 
@@ -88,12 +90,8 @@ def drop_zero_states(outs: list[Value]) -> Value | list[Value]:
     """A recurrent layer starts from zeros by default."""
     node = outs[0].producer
     operands = [
-        None if index in _INITIAL_STATES and x is not None and _is_zero(x) else x
+        None if index in _INITIAL_STATES and x is not None and is_all(x, 0) else x
         for index, x in enumerate(node.inputs)
     ]
     need(operands != node.inputs, "no initial state is known to be zero")
     return op.like(node, *operands)
-
-
-def _is_zero(x: Value) -> bool:
-    return only_number(x) == 0 or (x.is_constant and not x.array.any())

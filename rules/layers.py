@@ -14,7 +14,7 @@ from onnx import TensorProto
 
 from rewriter import Declined, Node, Value, need, op
 
-from .affine import MAX_SHIFT, Affine, is_inference, joined_shifts
+from .affine import MAX_SHIFT, Affine, is_computable, is_inference, joined_shifts, widened
 
 Plan: TypeAlias = Callable[[], Value]
 
@@ -81,12 +81,12 @@ def with_affine_after(node: Node, affine: Affine) -> Plan:
         factors = scale.reshape(-1, *[1] * (weight.rank - 1))
         if node.op == "ConvTranspose" and scale.ndim:
             shape, factors = _by_group(node), scale.reshape(attributes["group"], 1, -1, 1)
-    beta = attributes.pop("beta", 1)
+    attributes.pop("beta", None)
 
     def build() -> Value:
         new_bias = bias
         if bias is not None or affine.shifts:
-            old = _bias_array(node) * beta * scale
+            old = _bias_array(node) * scale
             new_bias = op.constant(joined_shifts(old, affine.shift, weight.dtype), (bias or weight).dtype)
         return op.node(node.op, x, scaled(weight, factors, shape), new_bias, *node.inputs[3:], **attributes)
 
@@ -124,10 +124,10 @@ def with_affine_before(node: Node, x: Value, affine: Affine) -> Plan:
         grouped = weight.array.reshape(shape)
         shift = np.broadcast_to(by_channel(affine.shift), (shape[0], 1, shape[2], 1))[:, 0, :, 0]
         gained = np.einsum("gbia,gi->gb" if node.op == "Conv" else "gbia,gi->ba", grouped, shift).ravel()
-        need(np.isfinite(gained).all(), "a weight is not finite")
+        need(is_computable(gained), "a weight is not finite")
         if node.op == "MatMul":
             return op.Add(op.MatMul(x, new_weight), op.constant(gained, x.dtype))
-        total = gained * attributes.get("alpha", 1) + _bias_array(node) * attributes.get("beta", 1)
+        total = gained * attributes.get("alpha", 1) + _bias_array(node)
         others = {name: value for name, value in attributes.items() if name != "beta"}
         return op.node(node.op, x, new_weight, op.constant(total, x.dtype), **others)
 
@@ -146,8 +146,12 @@ def _by_group(node: Node) -> tuple[int, ...]:
 
 
 def _bias_array(node: Node) -> np.ndarray:
+    """What the layer adds, with a Gemm's beta in it."""
+    beta = node.attrs.get("beta", 1)
+    need(math.isfinite(beta * node.attrs.get("alpha", 1)), "a factor is not finite")
     if (bias := node.operand(2)) is not None:
-        return bias.array.astype(np.float64)
+        need(is_computable(array := widened(bias)), "the bias is not finite")
+        return np.asarray(array * beta)
     if node.op == "LayerNormalization":
         return np.zeros(node.inputs[1].shape)
     channels = node.out.shape[1]

@@ -5,6 +5,7 @@ from onnx import TensorProto
 from rewriter import Constant, Unshared, Value, need, op, rule
 
 from .cuts import is_dims
+from .observers import need_no_sign_of_zero
 from .repeats import expanded, is_ordinary, only_number
 
 _OPPOSITE = {
@@ -53,8 +54,9 @@ def drop_comparison_of_boolean(x: Value, number: int) -> Value | None:
 
 
 @rule("Where(Not(condition), a, b)")
-def swap_arms(condition: Value, a: Value, b: Value) -> Value:
+def swap_arms(condition: Value, a: Value, b: Value, out: Value) -> Value:
     """Where on a negated condition swaps its arms."""
+    need_no_sign_of_zero(out)  # onnxruntime's Where turns -0.0 into 0.0, but only in its first arm
     return op.Where(condition, b, a)
 
 
@@ -65,7 +67,7 @@ def drop_decided_where(condition: Value, a: Value, b: Value, out: Value) -> Valu
     if choice is None or is_dims(out):
         return None
     arm = a if choice else b
-    need(arm.shape == out.shape or is_ordinary(arm), "runtimes may not expand this type")
+    need_no_sign_of_zero(out)
     return expanded(arm, out.shape)
 
 

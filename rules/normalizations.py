@@ -10,16 +10,17 @@ from onnx import TensorProto, helper
 
 from rewriter import Declined, Node, Phase, Unshared, Value, need, op, product, reshape, rule
 
+from .cuts import reduced_axes
 from .formulas import (
     ROUNDING,
     kept_axes,
     polynomial_of,
     product_of,
     products_around,
-    reduced_axes,
     squared_in,
     times,
 )
+from .repeats import is_all
 
 NORMS = "(LayerNormalization | RMSNormalization | InstanceNormalization)"
 MIN_INSTANCE_EPSILON = 5e-7
@@ -86,7 +87,7 @@ def absorb_normalization_scale(
     node = _plain_norm(norm)
     # Two users are served as fast by a normalization each.
     need(len(norm.uses) <= 2 and all(user.op == "Mul" for user in norm.users), "it has other users")
-    need(_is_filled(scale, 1) and (bias is None or _is_filled(bias, 0)), "it has a scale or a bias already")
+    need(is_all(scale, 1) and (bias is None or is_all(bias, 0)), "it has a scale or a bias already")
     if node.op == "InstanceNormalization":  # runtimes scale x and its mean apart, and inf - inf is NaN
         need(weight.is_constant or weight.bounds.is_finite, "the factor may be infinite")
     return op.like(node, x, _as_weight(weight, node, out), bias)
@@ -100,7 +101,7 @@ def absorb_normalization_bias(
 ) -> Value:
     """A normalization without a bias takes the addend that follows, even one computed at run time."""
     node = _plain_norm(norm)
-    need(bias is None or _is_filled(bias, 0), "it has a bias already")
+    need(bias is None or is_all(bias, 0), "it has a bias already")
     return op.like(node, x, scale, _as_weight(addend, node, out))
 
 
@@ -170,16 +171,9 @@ def _filled(number: int, shape: Any, like: Value) -> Value:
     return op.ConstantOfShape(shape, value=np.array([number], helper.tensor_dtype_to_np_dtype(like.dtype)))
 
 
-def _is_filled(value: Value, number: int) -> bool:
-    if value.op == "ConstantOfShape":
-        fill = value.producer.attrs.get("value")
-        return (0 if fill is None else fill.array().item()) == number
-    return value.is_constant and bool((value.array == number).all())
-
-
 def _in_half(weight: Value, like: Value) -> Value:
     for number in (0, 1):
-        if _is_filled(weight, number):
+        if is_all(weight, number):
             return _filled(number, weight.shape, like)
     if weight.op == "Cast" and weight.producer.inputs[0].dtype == like.dtype:
         return weight.producer.inputs[0]

@@ -12,10 +12,7 @@ _LEVELS: dict[int, tuple[int, int]] = {TensorProto.INT8: (-128, 127), TensorProt
 
 def _need_plain_scale(scale: Value, zero: Value) -> None:
     need(zero.dtype in _LEVELS and scale.dtype == TensorProto.FLOAT, "it is not float32 in eight bits")
-    need(
-        scale.tensor is not None and 2.0**-100 < scale.array.min() <= scale.array.max() < 2.0**100,
-        "the scale is extreme",
-    )
+    need(((scale.array > 2.0**-100) & (scale.array < 2.0**100)).all(), "the scale is extreme")
 
 
 @rule("QuantizeLinear(DequantizeLinear(x, scale, zero, axis=axis), scale, zero, axis=axis)")

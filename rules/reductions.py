@@ -4,20 +4,11 @@ from onnx import TensorProto
 
 from rewriter import Node, Unshared, Value, need, op, reshape, rule
 
-from .cuts import axis_of, integers_of, is_dims
+from .cuts import axis_of, is_dims, reduced_axes
+from .observers import need_no_last_bit
 from .repeats import filled
 
 _PLAIN = "(ReduceSum | ReduceMean | ReduceMax | ReduceMin | ReduceProd)"
-
-
-def _reduced_axes(node: Node) -> list[int]:
-    if node.op in ("ArgMax", "ArgMin"):
-        return [axis_of(node)]
-    rank, given = node.inputs[0].rank, node.operand(1)
-    if axes := () if given is None else integers_of(given):
-        need(rank, "a scalar has no axis")
-        return sorted({axis % rank for axis in axes})
-    return [] if node.attrs.get("noop_with_empty_axes") else list(range(rank))
 
 
 def _reduction(like: Node, x: Value, axes: list[int], keepdims: int) -> Value:
@@ -33,7 +24,7 @@ def drop_reduction_of_unit_axes(x: Value, out: Value) -> Value | None:
     """Reducing axes of length one at most removes them."""
     if 1 not in x.shape and x.shape != out.facts.shape:
         return None
-    need(all(x.shape[axis] == 1 for axis in _reduced_axes(out.producer)), "an axis may be longer")
+    need(all(x.shape[axis] == 1 for axis in reduced_axes(out.producer)), "an axis may be longer")
     need(not is_dims(out), "dims are planned")
     return reshape(x, out.shape)
 
@@ -49,7 +40,7 @@ def fill_index_of_unit_axis(x: Value, out: Value) -> Value:
 def choose_keepdims(x: Value, reduced: Unshared, out: Value) -> Value:
     """A reduction keeps or removes its axes by itself, where a view would do so after it."""
     node = reduced.producer
-    axes, keepdims = _reduced_axes(node), 1 - node.attrs["keepdims"]
+    axes, keepdims = reduced_axes(node), 1 - node.attrs["keepdims"]
     shape = [1 if axis in axes else size for axis, size in enumerate(x.shape) if keepdims or axis not in axes]
     need(tuple(shape) == out.shape and not is_dims(out), "the view does something else")
     return _reduction(node, x, axes, keepdims)
@@ -62,14 +53,16 @@ def merge_reductions(x: Value, inner: Unshared, out: Value) -> Value:
     need(first.op == second.op and not is_dims(out), "they differ in kind")
     if first.op in ("ReduceMax", "ReduceMin"):
         need(not x.bounds.may_be_nan, "runtimes keep or skip NaN depending on where it lies")
-    elif first.op == "ReduceProd":
-        need(x.is_integer, "a product in another order may overflow")
+    elif x.is_integer:
+        is_count = first.op == "ReduceSum" and inner.facts.bounds is not None
+        need(is_count, "runtimes round or saturate the first result")
     else:
-        need(x.dtype != TensorProto.FLOAT16, "the first result may overflow")
-        need(x.is_float or first.op == "ReduceSum", "the mean of integers is rounded")
-    axes, keepdims = _reduced_axes(first), first.attrs["keepdims"]
+        need(first.op != "ReduceProd" and x.dtype != TensorProto.FLOAT16, "the first result may overflow")
+        if first.op == "ReduceMean":
+            need_no_last_bit(out)
+    axes, keepdims = reduced_axes(first), first.attrs["keepdims"]
     left = [axis for axis in range(x.rank) if keepdims or axis not in axes]
-    axes = sorted({*axes, *(left[axis] for axis in _reduced_axes(second))})
+    axes = sorted({*axes, *(left[axis] for axis in reduced_axes(second))})
     result = _reduction(first, x, axes, keepdims and second.attrs["keepdims"])
     need(result.shape == out.shape, "only some of the axes are kept")
     return result

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from onnx import TensorProto
 
-from rewriter import Size, Value, op, reshape
+from rewriter import Size, Value, need, op, reshape
 
 SIGNED_TYPES = frozenset({TensorProto.INT32, TensorProto.INT64})
 _FILL_OPSET = 9
@@ -32,6 +32,11 @@ def only_number(value: Value) -> float | None:
     return bounds.low if bounds is not None and bounds.low == bounds.high and not bounds.may_be_nan else None
 
 
+def is_all(value: Value, number: int) -> bool:
+    """Whether every element is known to equal the number. It reads constants of any size."""
+    return only_number(value) == number or (value.is_constant and bool((value.array == number).all()))
+
+
 def growing_target(before: Sequence[Size], shape: Sequence[Size]) -> list[Size]:
     """The target of an Expand to `shape`, with 1 where the dim stays."""
     padded = [1] * (len(shape) - len(before)) + list(before)
@@ -50,6 +55,7 @@ def expanded(x: Value, shape: Sequence[Size]) -> Value:
         return reshape(x, shape)
     if is_fill(x):
         return op.ConstantOfShape(list(shape), value=x.array.reshape(1))
+    need(is_ordinary(x), "runtimes may not expand this type")
     return op.Expand(x, target if all(isinstance(size, int) for size in target) else list(shape))
 
 

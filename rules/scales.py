@@ -9,10 +9,12 @@ from onnx import TensorProto
 
 from rewriter import Constant, Declined, Node, Phase, Unshared, Value, need, op, rule
 
-from .absorption import LAYOUTS, RECTIFIERS, absorbed, across_split
-from .affine import ONE, STEPS, ZERO, Affine, step_of
+from .absorption import RECTIFIERS, absorbed, across_split
+from .affine import ONE, STEPS, ZERO, Affine, is_moderate, step_of
+from .cuts import LAYOUTS
 from .formulas import sole_user
 from .layers import LINEAR_LAYERS, Plan, is_padded, with_affine_before
+from .observers import need_no_last_bit
 
 STEP_PATTERNS = (
     "(Mul | Div | Add | Sub)(x, constant)",
@@ -27,7 +29,7 @@ def fold_into_earlier_weights(x: Unshared, constant: Constant, out: Value) -> Va
     """A constant scale or shift folds into the weights or constants ahead of it, through linear operators."""
     need(out.op != "Add" or x.op != "MatMul", "a MatMul has no bias")
     affine = _affine_of(out)
-    _need_no_hidden_overflow(affine, out)
+    _need_foldable(affine, out)
     if x.op == "MatMul" and out.op == "BatchNormalization":
         shift = affine._replace(scale=ONE)
         return shift.apply(absorbed(x, affine._replace(shift=ZERO))())
@@ -41,7 +43,7 @@ def fold_across_split(x: Unshared, outs: list[Value]) -> dict[Value, Value]:
     for piece in outs:
         user = sole_user(piece, *STEPS)
         if user is not None and user.graph is split.graph and (step := step_of(user)) is not None:
-            _need_no_hidden_overflow(step[1], user.out)
+            _need_foldable(step[1], user.out)
             ends[piece], affines[piece] = user.out, step[1]
     need(affines, "no piece is scaled or shifted")
     whole = absorbed(x, across_split(split, affines))()
@@ -60,6 +62,7 @@ def fold_across_product(step: Unshared, constant: float, other: Value, out: Valu
     x, affine = step_of(step.producer) or (None, Affine())
     need(x and x.op != "Split", "it is not a finite factor, or is on its way across a Split")
     affine.need_movable(out.dtype)
+    need_no_last_bit(out)
     new = absorbed(other, affine, depth=1)()
     return op.MatMul(x, new) if out.producer.inputs[0] is step else op.MatMul(new, x)
 
@@ -83,10 +86,14 @@ def _affine_of(out: Value) -> Affine:
     return step[1]
 
 
-def _need_no_hidden_overflow(affine: Affine, out: Value) -> None:
-    """A layer's result may overflow in float16 where a fraction of it would not."""
-    if out.dtype == TensorProto.FLOAT16 and out.op != "BatchNormalization":
-        need(np.abs(affine.scale).min() >= 1, "the factor could hide an overflow")
+def _need_foldable(affine: Affine, out: Value) -> None:
+    """A layer's result may overflow where a fraction of it would not. BatchNormalization knows its range."""
+    if out.op == "BatchNormalization":
+        return
+    sizes = np.abs(affine.scale)
+    need(is_moderate(sizes.max()), "the factor could hide an overflow")
+    need(out.dtype != TensorProto.FLOAT16 or sizes.min() >= 1, "the factor could hide an overflow")
+    need_no_last_bit(out)
 
 
 def _ends_composite(value: Value) -> bool:
@@ -118,6 +125,7 @@ def _later_layers(old: Value, new: Value, affine: Affine, depth: int = 0) -> Ite
         need(is_data and len(user.outputs) == 1, "it feeds something else")
         if user.op in LINEAR_LAYERS:
             need(not affine.shifts or user.op != "MatMul" or _has_bias(user), "the MatMul has no bias")
+            need_no_last_bit(user.out)
             yield user.out, with_affine_before(user, new, affine)
         else:
             need(affine.axis is None and depth < MAX_PASSED, "only a scalar passes other operators")

@@ -6,11 +6,10 @@ import math
 import numpy as np
 from onnx import TensorProto
 
-from rewriter import VIEWS, Declined, Node, Phase, Size, Value, divide_exactly, need, op, reshape, rule
+from rewriter import Declined, Node, Phase, Size, Value, divide_exactly, need, op, reshape, rule
 
-from .cuts import axis_of, cuts_of, is_dims, taken
+from .cuts import LAYOUTS, axis_of, cuts_of, is_dims, taken
 
-_REORDERING = VIEWS | {"Transpose"}
 _CUTTING = ("Slice", "Split")
 _MIN_ROW = 8  # elements; Gather copies row by row, and is slow on shorter ones
 _MAX_ROWS = 1 << 16
@@ -27,7 +26,7 @@ def gather_shuffled_rows(first: Value, out: Value) -> dict[Value, Value] | None:
     need(_moves_rows(out.producer, batch, row), "it does not move whole rows")
     source, nodes = _shuffle_ending_in(out.producer, batch, row)
     last = out
-    while not last.is_shared and (user := last.users[0]).op in _REORDERING and user.inputs[0] is last:
+    while not last.is_shared and (user := last.users[0]).op in LAYOUTS and user.inputs[0] is last:
         if user.graph is not out.producer.graph or not _moves_rows(user, batch, row):
             break
         nodes.append(user)
@@ -59,7 +58,7 @@ def _in_rows(value: Value, batch: Size, row: Size) -> tuple[int, ...]:
 
 def _moves_rows(node: Node, batch: Size, row: Size) -> bool:
     """Whether the node moves whole rows, and each within its item of the batch."""
-    if node.op not in (*_REORDERING, *_CUTTING, "Concat"):
+    if node.op not in (*LAYOUTS, *_CUTTING, "Concat"):
         return False
     try:
         for value in (*_data(node), *node.outputs):
@@ -69,7 +68,7 @@ def _moves_rows(node: Node, batch: Size, row: Size) -> bool:
             return "perm" in node.attrs and all(node.attrs["perm"][axis] == axis for axis in ends)
         if node.op == "Slice":
             return all(axis not in ends and cut.is_constant for axis, cut in cuts_of(node).items())
-        return node.op in _REORDERING or axis_of(node) != 0
+        return node.op in LAYOUTS or axis_of(node) != 0
     except Declined:
         return False
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from rewriter import VIEWS, Constant, Declined, Node, Phase, Size, Value, need, op, product, reshape, rule
 
-from .absorption import LAYOUTS
+from .cuts import LAYOUTS, axis_of, order_of
 from .formulas import other_operand, sole_user
 
 MAX_PIECES = 64  # the tracker follows no longer list of sizes
@@ -89,7 +89,7 @@ def hoist_above_split(x: Value, outs: list[Value]) -> dict[Value, Value]:
     split = outs[0].producer
     users = [user for piece in outs if (user := sole_user(piece, *HOISTED)) and user.graph is split.graph]
     need(len(set(users)) == len(outs) > 1, "the pieces do not each have one such user")
-    first, axis = users[0], split.attrs["axis"] % x.rank
+    first, axis = users[0], axis_of(split)
     results = [user.out for user in users]
     if all(user.op in VIEWS for user in users):
         need(all(user.inputs[0] is piece for user, piece in zip(users, outs)), "a piece is a target")
@@ -97,8 +97,7 @@ def hoist_above_split(x: Value, outs: list[Value]) -> dict[Value, Value]:
     elif any(user.operator is not first.operator for user in users):
         raise Declined("the pieces are treated differently")
     elif first.op == "Transpose":
-        perm = first.attrs.get("perm") or range(x.rank)[::-1]
-        whole, axis = op.like(first, x), [each % x.rank for each in perm].index(axis)
+        whole, axis = op.like(first, x), order_of(first).index(axis)
     elif first.op == "Cast":
         whole = op.like(first, x)
     else:
@@ -112,11 +111,11 @@ def hoist_above_split(x: Value, outs: list[Value]) -> dict[Value, Value]:
 def flatten_splits(x: Value, outs: list[Value]) -> dict[Value, Value]:
     """Pieces that are split again along the same axis come straight from the first Split."""
     split, pieces = outs[0].producer, []
-    axis = split.attrs["axis"] % x.rank
+    axis = axis_of(split)
     for piece in outs:
         inner = sole_user(piece, "Split")
         is_inner = inner and inner.graph is split.graph and inner.inputs[0] is piece
-        pieces += inner.outputs if inner and is_inner and inner.attrs["axis"] % x.rank == axis else [piece]
+        pieces += inner.outputs if inner and is_inner and axis_of(inner) == axis else [piece]
     need(pieces != outs, "no piece is split again")
     return dict(zip(pieces, _split(x, axis, pieces)))
 

@@ -1,6 +1,6 @@
 """Slice, Split and Pad."""
 
-from rewriter import Declined, Node, Phase, Size, Unshared, Value, minimum, need, op, rule
+from rewriter import Declined, Phase, Size, Unshared, Value, minimum, need, op, rule
 
 from .cuts import (
     END,
@@ -8,9 +8,9 @@ from .cuts import (
     Piece,
     axis_of,
     cuts_of,
-    integers_of,
     is_dims,
     need_piece,
+    padding_of,
     piece_of,
     settled,
     sliced,
@@ -136,22 +136,11 @@ def split_without_reversing(x: Value, outs: list[Value]) -> list[Value]:
     return list(op.like(split, x, *split.inputs[1:])[::-1])
 
 
-def _padding(pad: Node) -> tuple[list[int], list[int]]:
-    """What a Pad adds ahead of each axis and behind it."""
-    need(pad.attrs["mode"] == "constant", "it does not pad with a constant")
-    rank, amounts, axes = pad.out.rank, integers_of(pad.inputs[1]), pad.operand(3)
-    need(min(amounts, default=0) >= 0, "it crops")
-    before, after = [0] * rank, [0] * rank
-    for place, axis in enumerate(range(rank) if axes is None else integers_of(axes)):
-        before[axis], after[axis] = amounts[place], amounts[place + len(amounts) // 2]
-    return before, after
-
-
 @rule("Pad(inner := Pad(x, _, fill, *_), _, other_fill, *_)")
 def merge_pads(x: Value, inner: Unshared, fill: Value | None, other_fill: Value | None, out: Value) -> Value:
     """Two Pads with the same constant are one."""
     need(fill is other_fill or (_is_plain_zero(fill) and _is_plain_zero(other_fill)), "the fills may differ")
-    first, second = ([*before, *after] for before, after in map(_padding, (inner.producer, out.producer)))
+    first, second = ([*before, *after] for before, after in map(padding_of, (inner.producer, out.producer)))
     return op.Pad(x, [a + b for a, b in zip(first, second)], fill)
 
 
@@ -162,7 +151,7 @@ def _is_plain_zero(fill: Value | None) -> bool:
 @rule("Slice(padded := Pad(x, _, fill, *_), *_)")
 def pad_less(x: Value, padded: Value, fill: Value | None, out: Value) -> Value:
     """A Slice that cuts only padding, or all of it, leaves a smaller Pad or a Slice of the Pad's operand."""
-    before, after = _padding(padded.producer)
+    before, after = padding_of(padded.producer)
     cuts = {}
     for axis, cut in cuts_of(out.producer).items():
         need(cut.step == 1, "the Slice has steps")

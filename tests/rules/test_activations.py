@@ -1,6 +1,7 @@
 from rule_tables import cases, check
 from shorthand import model
 
+from rewriter import optimize
 from rewriter.testing import check_rule, operators
 
 X = "float[B,4] x"
@@ -34,6 +35,7 @@ fuse_gelu
 - {X}, float[B,4] w | {ERF} h = Mul(w, 0.5); y = Mul(h, g) | @20
 - {X} | {ERF} h = Mul(x, 0.5); y = Div(h, g) | @20
 - {X} | {ERF} {HALVED}; z = Neg(g) | @20
+- {X} | {ERF} h = Mul(x, 1e30); m = Mul(h, g); y = Mul(m, 5e-31) | @20
 respell_gelu
 + {X} | {JAX_CUBE} {TANH} {HALVED} | Mul Pow Mul Add Mul Tanh Add Mul
 - {X} | {CUBE} {TANH} {HALVED}
@@ -51,6 +53,9 @@ fuse_hard_sigmoid
 - {X} | {RELU6} y = Div(c, 6.0); z = Neg(c)
 - {X} | a = Add(x, W[4]); y = Clip(a, 0.0, 1.0)
 - int64[N] x | a = Add(x, 3); y = Clip(a, 0, 1)
+- {X} | a = Sub(x, 1e6); c = Clip(a, 0.0, 6.0); y = Div(c, 6.0)
++ {X} | m = Mul(x, 1e-30); n = Mul(m, 1e-30); a = Add(n, 0.5); y = Clip(a, 0.0, 1.0) | Mul Mul HardSigmoid
+- {X} | {RELU6} d = Div(c, 6.0); y = Ceil(d)
 fuse_hard_swish
 + {X} | g = HardSigmoid<alpha=0.1666667>(x); y = Mul(g, x) | HardSwish
 - {X} | g = HardSigmoid(x); y = Mul(g, x)
@@ -79,6 +84,7 @@ fuse_softmax
 fuse_log_softmax
 + {X} | {SHIFTED} l = Log(t); y = Sub(s, l) | LogSoftmax
 - {X} | {SHIFTED} l = Log(t); y = Sub(x, l)
+- double[B,4] x | {SHIFTED} l = Log(t); y = Sub(s, l)
 fuse_log_of_softmax
 + {X} | t = Tanh(x); s = Softmax(t); y = Log(s) | Tanh LogSoftmax
 - {X} | s = Softmax(x); y = Log(s)
@@ -90,3 +96,9 @@ def test_rule(case):
 def test_constants_match_to_the_rounding_of_float16():
     half = model("float16[B,4] x", f"{CUBE} {TANH} {HALVED}", opset=20, floats="float16")
     assert operators(check_rule(half, "fuse_gelu")) == {"Gelu": 1}
+
+
+def test_operand_of_unknown_type_is_left_alone():
+    unknown = model("float[B,4] w", f"x = acme.Thing(w); {ERF} {HALVED}", opset=20)
+    unknown.opset_import.add(domain="acme", version=1)
+    assert operators(optimize(unknown)) == operators(unknown)

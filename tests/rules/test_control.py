@@ -21,6 +21,13 @@ def test_equal_branches_need_no_choice(first, second, fires):
     assert ("If" in operators(check_rule(text, "drop_idle_choice", fires))) != fires
 
 
+def test_other_results_of_one_operator_are_not_equal():
+    text = """g (bool c, int64[N] x) => (int64[M] y) {
+        y = If<then_branch = t () => (int64[M] a) { a = Unique(x) },
+               else_branch = e () => (int64[M] b) { values, b = Unique(x) }>(c) }"""
+    check_rule(text, "drop_idle_choice", fires=False, feeds={"c": False, "x": [7, 5, 9]})
+
+
 def loop(trips="three", condition="yes", going="Identity(go)", step="Add(v, x)", scans=False):
     return f"""g (float[N] x, int64 n, bool c) => (float[N] y {", float[T,N] z" * scans})
         <int64 zero = {{0}}, int64 three = {{3}}, int64 many = {{99}}, bool yes = {{1}}, bool no = {{0}}> {{

@@ -1,6 +1,7 @@
 from rule_tables import cases, check
 
 X = "float[B,2,6] x"
+BYTES = "uint8[B,2,6] q | x = Cast<to=1>(q);"
 PAD = "p = Pad(x, [0,0,1,0,0,2]);"
 WINDOW = "kernel_shape=[3]"
 
@@ -17,12 +18,13 @@ fold_pad_into_conv
 - {X} | p = Pad(x, [0,1,1,0,0,2]); y = Conv(p, W[3,3,3])
 fold_pad_into_pool
 + {X} | {PAD} y = AveragePool<{WINDOW}>(p) | AveragePool
-+ {X} | p = Pad(x, [0,0,1,0,0,2], -inf); y = MaxPool<{WINDOW}, pads=[1,0]>(p) | MaxPool
-+ uint8[B,2,6] q | x = Cast<to=1>(q); {PAD} y = MaxPool<{WINDOW}>(p) | Cast MaxPool
++ {BYTES} p = Pad(x, [0,0,1,0,0,2], -inf); y = MaxPool<{WINDOW}, pads=[1,0]>(p) | Cast MaxPool
+- {X} | p = Pad(x, [0,0,1,0,0,2], -inf); y = MaxPool<{WINDOW}>(p)
++ {BYTES} {PAD} y = MaxPool<{WINDOW}>(p) | Cast MaxPool
 - {X} | r = Relu(x); p = Pad(r, [0,0,1,0,0,2]); y = MaxPool<{WINDOW}>(p)
-- {X} | {PAD} y = MaxPool<{WINDOW}>(p)
-- {X} | p = Pad(x, [0,0,1,0,0,2], -inf); y, z = MaxPool<{WINDOW}>(p)
-- {X} | p = Pad(x, [0,0,1,0,0,2], -inf); y = MaxPool<{WINDOW}, dilations=[2]>(p)
+- {BYTES} p = Pad(x, [0,0,1,0,0,2], 0.5); y = MaxPool<{WINDOW}>(p)
+- {BYTES} p = Pad(x, [0,0,1,0,0,2], -inf); y, z = MaxPool<{WINDOW}>(p)
+- {BYTES} p = Pad(x, [0,0,1,0,0,2], -inf); y = MaxPool<{WINDOW}, dilations=[2]>(p)
 - {X} | p = Pad(x, [0,0,1,0,0,2], 0.5); y = AveragePool<{WINDOW}>(p)
 - {X} | {PAD} y = AveragePool<{WINDOW}, pads=[1,0]>(p)
 - {X} | {PAD} y = AveragePool<{WINDOW}, strides=[2], ceil_mode=1>(p)

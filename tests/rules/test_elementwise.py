@@ -45,6 +45,7 @@ divide_instead_of_inverting
 - float[N] x, float[N] w | r = Reciprocal(w); y = Mul(r, x)
 - float[N] x, float[N] w | s = Sqrt(w); z = Reciprocal(s); y = Mul(z, x)
 - int64[N] x, int64[N] w | s = Max(w, 2); r = Div(1, s); y = Mul(x, r)
+- float[N] x, int64[N] w | s = Cast<to=1>(w); r = Div(1.0, s); m = Mul(x, r); y = Floor(m)
 mask_once
 + float[N] x, bool[N] b | m = Cast<to=1>(b); a = Mul(x, m); y = Mul(m, a) | Cast Mul
 - float[N] x, int64[N] b | m = Cast<to=1>(b); a = Mul(x, m); y = Mul(m, a)

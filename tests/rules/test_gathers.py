@@ -21,9 +21,13 @@ gather_in_final_shape
 - float[2,4] x | a = Slice(x, [1], [2], [1]); y = Reshape(a, [1,2])
 - float[N,4] x | z = Slice(x, [1], [2], [1]); y = Squeeze(z, [1])
 - float[N,6] x, int64[2] i | a = Gather<axis=1>(x, i); y = Unsqueeze(a, [1])
+- float[N,3] x | g = Gather<axis=1>(x, []); s = Shape<end=1>(x); k = Concat<axis=0>(s, s, [0]);
+  y = Reshape<allowzero=1>(g, k)
 gather_before_repeating
 + float[N] x | s = Shape(x); i = Expand(1, s); y = Gather(W[3,2], i) | Shape Concat Expand
 - int64[2] i | e = Expand(i, [3,2]); y = Gather(W[3,2], e)
+- float[5,2] x, bool[N] c | t = Cast<to=16>(x); i = Cast<to=7>(c); e = Expand(i, [3,1]); g = Gather(t, e);
+  y = Cast<to=1>(g)
 gather_instead_of_gather_nd
 + float[6,2] x, int64[N] i | c = Unsqueeze(i, [1]); y = GatherND(x, c) | Gather
 - float[6,6] x, int64[2] i | c = Unsqueeze(i, [0]); y = GatherND(x, c)

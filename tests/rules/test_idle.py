@@ -39,6 +39,7 @@ drop_unused_results
 + float[N,2,4] x | a, m, s = LayerNormalization(x, W[4]); y = Neg(a) | LayerNormalization Neg
 + int8[1,2,4] x | y, i = MaxPool<kernel_shape=[2]>(x) | MaxPool
 - float[1,2,4] x | y, z = MaxPool<kernel_shape=[2]>(x)
+- float[1,2,4] x | y, i = MaxPool<kernel_shape=[2]>(x)
 """)
 def test_rule(case):
     check(case)

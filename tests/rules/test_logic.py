@@ -22,10 +22,12 @@ drop_comparison_of_boolean
 - int32[N] x | a = Cast<to=7>(x); y = Equal(a, 1)
 swap_arms
 + bool[N] c, float[N] x | n = Not(c); y = Where(n, x, 2.0) | Where
+- bool[N] c, float[N] x | n = Not(c); a = Where(n, x, 2.0); y = Reciprocal(a)
 drop_decided_where
 + float[N] x, float[N] w | c = Cast<to=9>(0); a = Where(c, x, w); y = Neg(a) | Neg
 + bool[3] c, float[1] x | y = Where(c, x, x) | Expand
 - bool[N] c, float[N] x | y = Where(c, x, 2.0)
+- bool[N] c, float[N] x | a = Where(c, x, x); y = Reciprocal(a)
 skip_repeated_where
 + bool[N] c, float[N] x | a = Where(c, x, 2.0); y = Where(c, a, 3.0) | Where
 - bool[N] c, float[N] x | a = Where(c, x, W[2,1]); y = Where(c, a, 3.0)

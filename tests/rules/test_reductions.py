@@ -26,6 +26,10 @@ merge_reductions
 - int32[N,3,4] x | a = ReduceMean(x, [2]); y = ReduceMean(a, [1])
 - float[N,3,4] x | a = ReduceMean(x, [2]); y = ReduceSum(a, [1])
 - float[N,3,4] x | a = ReduceSum(x, [2]); y = ReduceSum<keepdims=0>(a, [1])
++ bool[N,3,4] b | x = Cast<to=7>(b); a = ReduceSum(x, [2]); y = ReduceSum(a, [1]) | Cast ReduceSum
+- int32[N,3,4] x | a = ReduceSum(x, [2]); y = ReduceSum(a, [1])
+- int32[N,3,4] x | a = ReduceProd(x, [2]); y = ReduceProd(a, [1])
+- float[N,3,4] x | a = ReduceMean(x, [2]); m = ReduceMean(a, [1]); y = Round(m)
 """)
 def test_rule(case):
     check(case)

@@ -4,6 +4,8 @@ from shorthand import model
 
 from rewriter.testing import check_rule
 
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
 X = "float[B,3,4] x"
 IMAGE = "float[B,4,5] x"
 CONV = "c = Conv<group=2, pads=[1,1]>(x, W[6,2,3]);"
@@ -56,6 +58,11 @@ fold_into_earlier_weights
 - {X} | a = Add(x, 12582912.0); y = Sub(a, 12582912.0)
 - {X} | a = Mul(x, W[4]); y = Mul(a, W[3,1])
 - int64[N] x | a = Div(x, 2); y = Mul(a, 4)
+- {X} | a = Mul(x, 2.0); b = Div(a, 82.0); y = Floor(b)
+- {X} | a = Mul(x, 2.0); b = Div(a, 82.0); t = Transpose(b); y = Cast<to=7>(t)
+- {X} | w = Mul(W[4,6], 1e30); m = MatMul(x, w); y = Mul(m, 1e-30)
+- {IMAGE} | b = Mul(W[2], inf); c = Conv(x, W[2,4,1], b); y = Mul(c, W[2,1])
+- {IMAGE} | {CONV} v = Mul(W[6], 0.0); y = BatchNormalization<epsilon=0.0>(c, W[6], W[6], W[6], v)
 fold_across_split
 + {X} | {PRODUCT} a, z = Split<axis=2>(m, [2,4]); t = Transpose(a); y = Mul(t, 0.5) | MatMul Split Transpose
 + {IMAGE} | {CONV} a, z = Split<axis=1>(c, [2,4]); y = Add(a, 1.0) | Conv Split
@@ -68,6 +75,7 @@ fold_across_product
 - {X}, float[B,6,2] k | {PRODUCT} s = Mul(k, 1e-30); y = MatMul(m, s)
 - {X} | m = MatMul(x, W[4,12]); q, k, v = Split<axis=2>(m, [3,3,6]); s = Mul(q, 0.5); y = MatMul(s, k);
   z = Add(v, 1.0)
+- {X}, float[B,6,2] k | {PRODUCT} s = Div(k, 41.0); p = MatMul(m, s); y = Floor(p)
 fold_into_later_weights
 + {IMAGE} | {batch_norm("x", 4).replace("y =", "n =")}; y = Conv<group=2>(n, W[6,2,3]) | Conv
 + {IMAGE} | a = Mul(x, W[4,1]); b = Add(a, 1.0); y = Conv<pads=[1,1]>(b, W[6,4,3]) | Add Conv
@@ -86,6 +94,7 @@ fold_into_later_weights
 - float[4,4] x | a = Mul(x, W[4]); y = Gemm<transA=1>(a, W[4,2])
 - {X} | d = Div(x, 1.4142135); e = Erf(d); g = Add(e, 1.0); m = Mul(x, g); h = Mul(m, 0.5);
   y = MatMul(h, W[4,2])
+- {X} | a = Div(x, 41.0); m = MatMul(a, W[4,2]); y = Floor(m)
 """)
 def test_rule(case):
     check(case)
@@ -105,3 +114,16 @@ def test_rule(case):
 )
 def test_float16_takes_only_what_keeps_its_range(body, fires):
     check_rule(model("float16[B,4,5] x", body, floats="float16"), "fold_into_earlier_weights", fires)
+
+
+def test_factors_whose_product_overflows_stay_apart():
+    huge = model("double[N] x", "a = Mul(x, 1e300); y = Mul(a, 1e300)", floats="float64")
+    check_rule(huge, "fold_into_earlier_weights", fires=False)
+
+
+def test_layer_does_not_move_into_a_loop():
+    text = """g (float[N,2] x, int64 n) => (float[N,2] y) <float[2,2] w = {1, 2, 3, 4}, float k = {3}> {
+        m = MatMul(x, w)
+        y = Loop<body = b (int64 i, bool go, float[N,2] v) => (bool on, float[N,2] next) {
+            on = Identity(go) t = Mul(m, k) next = Sub(t, v) }>(n, "", x) }"""
+    check_rule(text, "fold_into_earlier_weights", fires=False)
