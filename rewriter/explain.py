@@ -232,7 +232,7 @@ def _origin(value: Value) -> str:
     if value.op == DIMS:
         return "computed from dims"
     source = f"input {value.name!r}" if value.node is None else f"from {value.node}"
-    return f"{source}, {len(value.users)} users" if value.is_shared else source
+    return f"{source}, {len({user for user, _ in value.uses})} users" if value.is_shared else source
 
 
 def _describe(name: str, content: object) -> Iterator[tuple[str, str]]:

@@ -35,11 +35,15 @@ def fuse_attention(weights: Value, v: Value, out: Value) -> Value:
     mask = additive_mask(block, shape, dtype, is_guarded)
     operands = [cast(x, dtype) for x in (q, k, values)]
     result = op.Attention(*operands, mask, scale=block.scale, softcap=block.softcap)
-    # Where queries and values come from the same tokens, a NaN token makes the result NaN in spite of a guard.
-    source = projection_source(block.q)
-    if is_guarded and (source is None or source is not projection_source(v)):
+    # In self-attention, a NaN token makes its values NaN, and so the result, in spite of a guard.
+    if is_guarded and (not _has_one_source(block.q, block.k, v) or (mask and mask.bounds.may_be_nan)):
         result = op.Where(op.IsNaN(result), _weighted_by_zero(operands[2], heads), result)
     return reshape(cast(result, out.dtype), out.shape)
+
+
+def _has_one_source(*projections: Value) -> bool:
+    sources = set(map(projection_source, projections))
+    return len(sources) == 1 and None not in sources
 
 
 def _weighted_by_zero(values: Value, heads: int) -> Value:

@@ -6,6 +6,8 @@ from rewriter import Size, Unshared, Value, need, op, reshape, rule
 
 from .cuts import Cut, Piece, axis_of, is_dims, joined, need_piece, piece_of, sliced
 
+MAX_PARTS = 64  # flattening a long chain of Concats would else take quadratic time, or worse
+
 
 @rule("Concat(*parts)")
 def flatten_concats(parts: list[Value], out: Value) -> Value | None:
@@ -21,6 +23,7 @@ def flatten_concats(parts: list[Value], out: Value) -> Value | None:
         )
         flat += part.producer.inputs if is_inner else [part]
     need(flat != parts, "no inner Concat on this axis would go")
+    need(len(flat) <= max(MAX_PARTS, len(set(parts)) * 2), "it would have too many parts")
     return op.Concat(*flat, axis=axis)
 
 

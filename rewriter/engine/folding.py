@@ -23,7 +23,7 @@ from .budget import NEGLIGIBLE_BYTES, Budget
 from .editor import Editor, stored_size
 
 DEFAULT_FOLD_LIMIT = 1 << 20
-TOTAL_LIMIT_FACTOR = 128  # all results that outgrow their operands may take this many times the limit
+TOTAL_LIMIT_FACTOR = 128  # times the limit, plus twice the weights: the most that noted results may take
 _CANNOT_FAIL = VIEWS | {"Transpose", "Concat", "Split"}
 
 
@@ -33,7 +33,7 @@ class Folder:
         self.editor = editor
         self.budget = budget
         self.limit = limit
-        self.allowance = limit * TOTAL_LIMIT_FACTOR
+        self.allowance = limit * TOTAL_LIMIT_FACTOR + 2 * budget.original_bytes
 
     def fold(self, node: Node) -> list[tuple[Value, Value]] | None:
         """The constants to put in place of the results, if that costs next to no room. All operands are constant."""
@@ -64,7 +64,7 @@ class Folder:
             result_bytes = 8 * (len(sources[0].shape) + 4) * sources[0].size
         else:
             return None
-        if not self._can_afford(node, result_bytes, sum(source.nbytes for source in sources)):
+        if not self._can_afford(node, result_bytes, sum(source.nbytes for source in set(sources))):
             return None
         operands = [value and value.tensor for value in node.inputs]
         facts = [value.facts for value in node.outputs]
@@ -87,9 +87,9 @@ class Folder:
         """A small model must not be able to ask for much time or memory."""
         if result_bytes <= operand_bytes and not any(value and value.node for value in node.inputs):
             return True
-        if result_bytes > max(self.limit, operand_bytes) or self.allowance < 0:
+        if result_bytes > min(max(self.limit, operand_bytes), self.allowance):
             return False
-        self.allowance -= min(result_bytes, self.limit)
+        self.allowance -= result_bytes
         return True
 
     def settle(self) -> list[list[tuple[Value, Value]]]:
@@ -124,7 +124,9 @@ class Folder:
                         and (value.node or stored_size(value) > NEGLIGIBLE_BYTES)
                     ):
                         followed.add(value)
-                        linked = [n for n in (value.node, *value.users) if n in ungrouped]
+                        linked = [
+                            n for n in {value.node, *(user for user, _ in value.uses)} if n in ungrouped
+                        ]
                         for other in linked:
                             del ungrouped[other]
                         nodes.update(linked)

@@ -66,6 +66,7 @@ class Step:
         self.costs = {
             k: c for operand in self.operands if isinstance(operand, Step) for k, c in operand.costs.items()
         }
+        self.is_circular = self.key in self.costs
         self.costs[self.key] = 1 + self.extra_cost
 
 
@@ -149,8 +150,6 @@ class _Planner:
         if (value := self.computed.get(key := plan.key)) is not None:
             return value
         operands = [operand and self._emit(operand) for operand in plan.operands]
-        if (value := self.computed.get(key)) is not None:
-            return value
         node = Node(plan.operator, operands, plan.source.proto if plan.source else None)
         value = self.computed[key] = Value(None, node, Facts(*key))
         node.outputs = [value]
@@ -182,7 +181,7 @@ class _Planner:
         self._best[key] = None  # no plan may need its own result
         best, best_cost = None, math.inf
         for step in self._candidates(key, depth + 1):
-            if step is not None and (cost := sum(step.costs.values())) < best_cost:
+            if step is not None and not step.is_circular and (cost := sum(step.costs.values())) < best_cost:
                 best, best_cost = step, cost
                 if cost == 1:
                     break

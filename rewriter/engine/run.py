@@ -176,7 +176,13 @@ def _outline(model: Model) -> list[Hashable]:
 
     facts = [value.facts for node in model.graph.walk() for value in node.outputs]
     outlines = {
-        f: (f.dtype, renamed(f.shape), renamed(f.contents), f.bounds if f.contents is None else None)
+        f: (
+            f.dtype,
+            renamed(f.shape),
+            renamed(f.contents),
+            f.items is None,
+            f.bounds if f.contents is None else None,
+        )
         for f in dict.fromkeys(facts)
     }
     return [outlines[f] for f in facts]

@@ -178,11 +178,15 @@ class Sweeper:
                 if not self.site.is_available(twin.out):
                     twin.heat = twin.heat or 1  # it comes later, and will find this node
                 elif all(new.name != "" or not old.uses for old, new in zip(node.outputs, twin.outputs)):
-                    if all(value.facts.kind == "tensor" for value in node.outputs) or not _feeds_exit(node):
+                    if self._has_identity_for(node) or not _feeds_exit(node):
                         return self._replace(MERGE, node, list(zip(node.outputs, twin.outputs)))
             scope = scope.outer
         self.site.scope.nodes[key] = node
         return False
+
+    def _has_identity_for(self, node: Node) -> bool:
+        """An output that is also another value is written with an Identity, if the model's opsets have one."""
+        return "" in self.site.model.opsets and all(value.facts.kind == "tensor" for value in node.outputs)
 
     def _replace(self, step: str, node: Node, pairs: list[tuple[Value, Value]]) -> bool:
         if not self._spend(step, node):

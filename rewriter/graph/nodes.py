@@ -16,6 +16,7 @@ from .tensors import Tensor
 if TYPE_CHECKING:
     from collections.abc import Hashable
 
+MAX_LISTED_USES = 128
 RETURN = Operator("rewriter::Return", 1, None, {})
 NO_SUBGRAPHS: Mapping[str, Graph] = {}
 
@@ -119,7 +120,13 @@ class Value:
 
     @property
     def users(self) -> list[Node]:
-        """The nodes that read this value. Being a graph's output counts as a user."""
+        """The nodes that read this value. Being a graph's output counts as a user.
+
+        Reading this declines the rule if there are very many, since going over them at each would take
+        quadratic time.
+        """
+        if len(self.uses) > MAX_LISTED_USES:
+            raise Declined("a value has too many users to look at", self)
         return list(dict.fromkeys(node for node, _ in self.uses))
 
     @property

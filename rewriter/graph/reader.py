@@ -30,6 +30,9 @@ def read_model(bundle: Bundle, freeze_defaults: bool = False, pure: Collection[s
     """Raises InvalidModelError for a cycle, a dangling operand, a name defined twice or damaged data."""
     if not bundle.proto.HasField("graph"):
         raise InvalidModelError("The model has no graph. Export it again.")
+    for info in (*bundle.proto.graph.input, *bundle.proto.graph.output):
+        if not isinstance(info.name, str):
+            raise InvalidModelError(f"The name {info.name!r} is not UTF-8. Export the model again.")
     try:
         return _Reader(Model(bundle, pure), freeze_defaults, sort=False).read()
     except _Unsorted:

@@ -88,7 +88,7 @@ class TypeWriter:
                 shape.SetInParent()
                 for size in facts.shape:
                     if isinstance(size, int):
-                        shape.dim.add(dim_value=size)
+                        shape.dim.add(dim_value=size if size < 1 << 63 else None)
                     else:
                         shape.dim.add(dim_param=self._name(size))
         elif facts.element is not None and (element := self.type_of(facts.element)) is not None:

@@ -111,7 +111,7 @@ class _Writer:
 
     def unique(self, wanted: str | None, stem: str) -> str:
         """The wanted name if it is free, or else a numbered one that the model never had."""
-        name = wanted
+        name = wanted = wanted if isinstance(wanted, str) else None
         while not name or name in self.taken or (name is not wanted and name in self.model.names):
             self.counters[wanted or stem] += 1
             name = f"{wanted or stem}_{self.counters[wanted or stem]}"
@@ -216,7 +216,8 @@ class _Writer:
             copy_fields(source, proto, skip=("attribute",))
         else:
             proto.CopyFrom(source)
-        if name := node.name if source is None else source.name:
+        name = node.name if source is None else source.name
+        if name and isinstance(name, str):  # protobuf gives bytes for text that is not UTF-8, and takes none
             if name in node_names:  # inlining brought it in twice
                 self.counters[name] += 1
                 name = next(

@@ -37,7 +37,9 @@ class Schema:
         self.min_inputs, self.max_inputs = source.min_input, source.max_input
         self.min_outputs, self.max_outputs = source.min_output, source.max_output
         attributes = source.attributes
-        self.attribute_types = {name: int(cast(int, attribute.type)) for name, attribute in attributes.items()}
+        self.attribute_types = {
+            name: int(cast(int, attribute.type)) for name, attribute in attributes.items()
+        }
         self.required = frozenset(name for name, attribute in attributes.items() if attribute.required)
         self.has_subgraphs = onnx.AttributeProto.GRAPH in self.attribute_types.values()
         self.defaults: dict[str, Any] = {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..dims import Size, product
+from ..dims import Dim, Kind, Size, product
 from ..graph.facts import Shape
 from ..graph.nodes import Declined, Value
 from .builder import op
@@ -57,6 +57,10 @@ def _static_view(x: Value, shape: Shape) -> Value | None:
 
 
 def _dynamic_view(x: Value, shape: Shape) -> Value:
+    for size in set(shape).difference(x.facts.shape or ()):
+        atoms = size.atoms if isinstance(size, Dim) else ()
+        if any(atom.kind is Kind.FLOOR and isinstance(atom.args[1], Dim) for atom in atoms):
+            raise Declined("the target would need the division that a -1 does for free")
     if op.opset >= ALLOWZERO_OPSET:
         return op.Reshape(x, shape, allowzero=1)
     if all(size > 0 or _is_copy(x.facts.shape, shape, axis) for axis, size in enumerate(shape)):

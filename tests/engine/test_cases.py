@@ -7,10 +7,10 @@ from pathlib import Path
 
 import onnx
 import pytest
+from fuzz.campaign import check_seeds
 
 import rewriter
 from benchmarks.cases import Case
-from fuzz.campaign import check_seeds
 from rewriter.plugins import selection
 from rewriter.testing import check_rule, operators
 

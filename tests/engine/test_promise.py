@@ -63,6 +63,13 @@ def test_a_huge_constant_is_never_computed():
     )
 
 
+@pytest.mark.parametrize("twin", ["Identity", "Neg"])
+def test_a_constant_that_doubles_again_and_again_is_given_up(twin):
+    steps = ";".join(f"t{i} = {twin}(d{i}); d{i + 1} = Concat<axis=0>(d{i}, t{i})" for i in range(60))
+    result = optimize(model("float[1] x", f"d0 = Identity(W[64]); {steps}; y = Add(x, d60)"), fold_limit=4096)
+    assert stored_bytes(result) <= 16 << 10
+
+
 def test_equal_nodes_merge_in_either_operand_order_and_into_subgraphs():
     text = """g (float[N] a, float[N] b, bool c) => (float[N] y, float[N] z) {
         s = Add(a, b)
@@ -99,6 +106,13 @@ def test_nodes_may_come_in_any_order():
         "Sin": 1,
         "Exp": 1,
     }
+
+
+def test_inner_names_that_are_not_utf8_do_no_harm():
+    original = model("float[N] x", "QQQQ = Neg(x); b = Identity(QQQQ); y = Sin(b)")
+    original.graph.node[0].name = "QQQQ"
+    damaged = onnx.load_from_string(original.SerializeToString().replace(b"QQQQ", b"\xff\xfeab"))
+    assert operators(optimize(damaged)) == {"Neg": 1, "Sin": 1}
 
 
 def test_a_long_chain_does_not_recurse():

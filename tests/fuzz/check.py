@@ -103,17 +103,27 @@ def check_output(case: Case, index: int, name: str, want: np.ndarray, got: np.nd
         raise fault(kind, f"has {got[wrong][:4]} for {want[wrong][:4]}")
 
 
+def is_past_attentions_limits(model: onnx.ModelProto, arrays: dict[str, np.ndarray]) -> bool:
+    """The stated limits of fused attention: no scores at all, or a Where that hides scores that are not finite."""
+    for node in model.graph.node:
+        if node.op_type == "Softmax" and node.output[0] in arrays and arrays[node.output[0]].size == 0:
+            return True
+    masked = {node.input[0] for node in model.graph.node if node.op_type == "Softmax"}
+    fills = [node for node in model.graph.node if node.op_type == "Where" and node.output[0] in masked]
+    scores = [arrays[name] for node in fills for name in node.input[1:] if name in arrays]
+    return any(array.ndim > 1 and not np.isfinite(array).all() for array in scores)
+
+
 def check_result(case: Case, result: onnx.ModelProto, runs: Runs) -> None:
     check_interface(case, result)
     if (complaint := checker_complaint(result)) and not checker_complaint(case.model):
         raise Fault("onnx's checker refuses the result", complaint)
     with blame_exceptions_on("loading the result"):
         runner = session(result)
-    softmaxes = [node.output[0] for node in case.model.graph.node if node.op_type == "Softmax"]
     has_attention = any(node.op_type == "Attention" for node in result.graph.node)
     for index, expected in runs.items():
-        if has_attention and any(expected[name].size == 0 for name in softmaxes if name in expected):
-            continue  # a stated limit: onnxruntime's Attention refuses empty tensors
+        if has_attention and is_past_attentions_limits(case.model, expected):
+            continue
         with blame_exceptions_on("running the result"):
             outputs = run(runner, case.feeds[index])
         for name, got in outputs.items():

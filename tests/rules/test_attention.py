@@ -150,7 +150,8 @@ def test_rows_that_are_not_folded_heads_stay():
     [("", "past_k, new_k", True), ("z = Neg(k);", "past_k, new_k", False), ("", "new_k, past_k", False)],
 )
 def test_the_cache_is_absorbed(extra, order, fires):
-    inputs = "float[B,4,S,8] q, float[B,2,S,8] new_k, float[B,2,S,8] new_v, float[B,2,P,8] past_k, float[B,2,P,8] past_v"
+    inputs = "float[B,4,S,8] q, float[B,2,S,8] new_k, float[B,2,S,8] new_v, "
+    inputs += "float[B,2,P,8] past_k, float[B,2,P,8] past_v"
     body = f"k = Concat<axis=2>({order}); v = Concat<axis=2>(past_v, new_v); {extra} y = Attention(q, k, v)"
     text = model(inputs, body, "y, k, v" + ", z" * bool(extra), opset=23)
     assert ("Concat" in check(text, "absorb_attention_cache", fires, sizes=[*SIZES, (2, 2, 0)])) != fires
