@@ -16,7 +16,7 @@ from .engine import Report, Settings, run
 from .engine.editor import graphs
 from .engine.folding import DEFAULT_FOLD_LIMIT
 from .engine.run import collector_paused, track
-from .engine.sweep import Watcher
+from .engine.settings import Watcher
 from .errors import OptionError
 from .files import convert_opset, from_bundle, newest_runnable_opset, to_bundle
 from .files.bridge import AnyModel

@@ -10,13 +10,16 @@ from onnx import TensorProto
 
 from rewriter import Declined, Node, Value, need, op
 
-from .affine import ONE, ZERO, Affine, step_of
+from .affine import ONE, STEPS, ZERO, Affine, step_of
 from .cuts import LAYOUTS, axis_of
 from .layers import LINEAR_LAYERS, NORMALIZATIONS, Plan, need_own, scaled, with_affine_after
 
 SELECTIONS = frozenset({"Slice", "Gather", "Expand", "Tile"})
 LINEAR = frozenset({"Neg", "RotaryEmbedding", "AveragePool", "GlobalAveragePool", "ReduceMean", "ReduceSum"})
 RECTIFIERS = frozenset({"Relu", "LeakyRelu", "MaxPool"})  # these commute with a positive factor
+# The producers that `absorbed` gets anywhere with, for a quick refusal.
+TAKE_A_SHIFT = SELECTIONS | {*NORMALIZATIONS, *LINEAR_LAYERS, *LAYOUTS, *STEPS}
+TAKE_A_FACTOR = TAKE_A_SHIFT | LINEAR | RECTIFIERS | {"Concat"}
 MAX_DEPTH = 12
 MAX_BRANCH_NODES = 16
 

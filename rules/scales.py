@@ -9,7 +9,7 @@ from onnx import TensorProto
 
 from rewriter import Constant, Declined, Node, Phase, Unshared, Value, need, op, rule
 
-from .absorption import RECTIFIERS, absorbed, across_split
+from .absorption import RECTIFIERS, TAKE_A_FACTOR, TAKE_A_SHIFT, absorbed, across_split
 from .affine import ONE, STEPS, ZERO, Affine, is_moderate, step_of
 from .cuts import LAYOUTS
 from .formulas import sole_user
@@ -28,12 +28,16 @@ MAX_PASSED = 3  # operators between a factor and the layers that take it in
 def fold_into_earlier_weights(x: Unshared, constant: Constant, out: Value) -> Value:
     """A constant scale or shift folds into the weights or constants ahead of it, through linear operators."""
     need(out.op != "Add" or x.op != "MatMul", "a MatMul has no bias")
+    need(
+        x.op in (TAKE_A_SHIFT if out.op in ("Add", "Sub") else TAKE_A_FACTOR), "nothing ahead can take it in"
+    )
     affine = _affine_of(out)
-    _need_foldable(affine, out)
     if x.op == "MatMul" and out.op == "BatchNormalization":
         shift = affine._replace(scale=ONE)
         return shift.apply(absorbed(x, affine._replace(shift=ZERO))())
-    return absorbed(x, affine)()
+    plan = absorbed(x, affine)
+    _need_foldable(affine, out)
+    return plan()
 
 
 @rule("Split(x, *_)", phase=Phase.POLISH)

@@ -12,7 +12,10 @@ from .cuts import LAYOUTS, axis_of, order_of
 from .formulas import other_operand, sole_user
 
 MAX_PIECES = 64  # the tracker follows no longer list of sizes
-MAX_JOINED_ELEMENTS = 1 << 26  # the joined weights are in memory at once
+# The Split copies every row. That costs more than the spared calls, unless the weights are small or rows are few.
+MAX_JOINED_ELEMENTS = 1 << 17
+MAX_JOINED_ELEMENTS_FOR_FEW_ROWS = 1 << 23  # the joined weights are in memory at once
+FEW_ROWS = 8
 HOISTED = ("Cast", "Add", "Mul", *LAYOUTS)
 
 
@@ -30,7 +33,8 @@ def join_sibling_products(x: Value, weight: Constant, out: Value) -> dict[Value,
     need(
         len(siblings) > 2 or (len(alike) == 2 and all(map(_gains_bias, alike))), "a Split would save nothing"
     )
-    need(sum(product(node.inputs[1].shape) for node in siblings) <= MAX_JOINED_ELEMENTS, "they are too large")
+    limit = MAX_JOINED_ELEMENTS_FOR_FEW_ROWS if product(out.shape[:-1]) <= FEW_ROWS else MAX_JOINED_ELEMENTS
+    need(sum(product(node.inputs[1].shape) for node in siblings) <= limit, "they are too large")
     operands = [x]
     for index, group in enumerate(zip(*(node.inputs[1:] for node in siblings)), 1):
         if _is_by_column(root, index):

@@ -6,6 +6,9 @@ import json
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
+from ..graph.model import Model
+from ..graph.nodes import Node
+
 FIXED_POINT = "no rule applies any more"
 
 
@@ -46,3 +49,23 @@ class Report:
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=2)
+
+
+def count_operators(model: Model) -> Counter[str]:
+    return Counter(node.op.removeprefix("::") for node in model.graph.walk())
+
+
+def count_attention_blocks(model: Model) -> int:
+    return sum(map(_ends_attention, model.graph.walk()))
+
+
+def _ends_attention(node: Node) -> bool:
+    """Whether this is an Attention, or a product of values with what comes from a Softmax."""
+    if node.op != "MatMul" or node.inputs[1].is_constant:
+        return node.op == "Attention"
+    source = node.inputs[0].node
+    for _ in range(4):
+        if source is None or source.op not in ("Cast", "Where", "Reshape", "Mul"):
+            break
+        source = source.inputs[-1 if source.op == "Where" else 0].node
+    return source is not None and source.op == "Softmax"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Collection
 from typing import Any
 
 from ..dims import TooComplexError
@@ -21,12 +20,10 @@ from .editor import Editor
 from .folding import Folder
 from .planning import Recipes
 from .report import Report
+from .settings import Settings
 
 FOLD, MERGE, INLINE = STEPS = ("fold_constants", "merge_duplicates", "inline_branches")
 MAX_GENERATIONS = 100  # how many rewrites may lie between a node and the original one that it stands for
-
-# Told of each node ahead of the rules, and of each refusal by a rule's function or by `commit`.
-Watcher = Callable[[Node, Rule | None, Declined | None], None]
 
 
 class Sweeper:
@@ -37,16 +34,13 @@ class Sweeper:
         folder: Folder,
         budget: Budget,
         report: Report,
-        custom: Collection[Rule],
-        skipped_steps: Collection[str],
-        fuel: float,
-        watcher: Watcher | None,
+        settings: Settings,
     ) -> None:
         self.site, self.editor, self.folder, self.budget, self.report = site, editor, folder, budget, report
-        self.custom = custom
-        self.folds, self.merges, self.inlines = (step not in skipped_steps for step in STEPS)
-        self.fuel = fuel
-        self.watcher = watcher
+        self.custom = set(settings.custom)
+        self.folds, self.merges, self.inlines = (step not in settings.skipped_steps for step in STEPS)
+        self.fuel = settings.max_rewrites
+        self.watcher = settings.watcher
         self.recipes = Recipes()
         self.present = {node.op for node in site.model.graph.walk()} | {DIMS}
         self._scopes = {site.model.graph: site.scope}

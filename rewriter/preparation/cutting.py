@@ -8,7 +8,8 @@ from typing import Any
 
 from onnx import GraphProto, ModelProto, ValueInfoProto
 
-from ..engine.run import Settings, track
+from ..engine import Settings
+from ..engine.run import track
 from ..errors import OptionError, suggest
 from ..files.protos import nested, subgraphs
 from ..graph.bundle import Bundle

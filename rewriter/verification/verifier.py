@@ -8,7 +8,8 @@ from collections.abc import Sequence
 
 from onnx import GraphProto
 
-from ..engine.run import Settings, collector_paused, track
+from ..engine import Settings
+from ..engine.run import collector_paused, track
 from ..files.protos import without_weights
 from ..graph.bundle import Bundle
 from ..graph.reader import read_model

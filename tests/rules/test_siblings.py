@@ -20,6 +20,8 @@ join_sibling_products
   c = Gemm<transB=1>(x, W[3,4], W[3]); {USE} | Gemm Split Sin Pow
 - float[B,4] x | a = Gemm(x, W[4,2], W[1]); b = Gemm(x, W[4,3], W[3]); c = Gemm(x, W[4,3], W[3]); {USE}
 - float[B,4] x | a = Gemm<alpha=2.0>(x, W[4,2]); b = Gemm(x, W[4,3]); c = Gemm(x, W[4,3]); {USE}
+- float[B,S,512] x | a = MatMul(x, W[512,99]); b = MatMul(x, W[512,99]); c = MatMul(x, W[512,99]); {USE}
++ float[1,512] x | a = MatMul(x, W[512,99]); b = MatMul(x, W[512,99]); c = MatMul(x, W[512,99]); {USE}
 - {X} | y = MatMul(x, W[4,2]); z = MatMul(x, W[4,3])
 - {X}, float[4,2] w | {THREE.replace("W[4,2]", "w")} {USE}
 - {X}, float[B,S,4] t | w = Neg(W[4,2]); {THREE.replace("W[4,2]", "w")} d = MatMul(t, w); y = Pow(a, d);

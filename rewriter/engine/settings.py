@@ -1,0 +1,30 @@
+"""What a caller chooses for one run."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ..graph.nodes import Declined, Node
+from ..patterns.rule import Rule
+from ..tracker.registry import Inference
+from .folding import DEFAULT_FOLD_LIMIT
+
+# Told of each node ahead of the rules, and of each refusal by a rule's function or by `commit`.
+Watcher = Callable[[Node, Rule | None, Declined | None], None]
+
+
+@dataclass
+class Settings:
+    custom: Sequence[Rule] = ()
+    built_in: Sequence[Rule] = ()
+    skipped_steps: Collection[str] = ()
+    inferences: Mapping[str, Inference] = field(default_factory=dict)  # that plugins brought
+    pure: Collection[str] = ()  # operators that plugins declared to be deterministic
+    dims: Mapping[str, int] = field(default_factory=dict)
+    assume: Sequence[str] = ()
+    freeze_defaults: bool = False
+    fold_limit: int = DEFAULT_FOLD_LIMIT
+    max_rewrites: float = math.inf  # for bisection
+    watcher: Watcher | None = None
