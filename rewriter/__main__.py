@@ -1,5 +1,5 @@
 """`python -m rewriter`."""
 
-from .cli import main
+from rewriter_cli import main
 
 main(prog_name="rewriter")

@@ -178,11 +178,10 @@ def _missing_size(before: Shape, others: Sequence[Size]) -> Size | None:
     count, divisor = product(left), product(right)
     if divisor == 0 or 0 in shared:
         return None
-    may_be_zero = [size for size in shared if not size > 0]
     # ONNX forbids a 0 beside the -1, but onnxruntime accepts it with allowzero, and cancels the zeros.
     if (quotient := divide_exactly(count, divisor)) is not None and (divisor > 0 or count > 0):
         return quotient
-    if may_be_zero or not divisor > 0:
+    if not divisor > 0:
         return None
     quotient = floor_div(count, divisor)
     if isinstance(divisor, int):

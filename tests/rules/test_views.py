@@ -90,3 +90,37 @@ def test_a_target_stays(inputs, body, opset):
     check_rule(
         model(inputs, body, opset=opset), "simplify_reshape_target", fires=False, sizes=[0, 1, (2, 3), 4]
     )
+
+
+PIXEL_SHUFFLE = """lead = Shape<end=-3>(x); chw = Shape<start=-3>(x); t = Concat<axis=0>([-1], chw); r = Reshape(x, t);
+    d = DepthToSpace<blocksize=2, mode="CRD">(r); rest = Shape<start=1>(d); u = Concat<axis=0>(lead, rest);
+    y = Reshape(d, u)"""
+PIXEL_UNSHUFFLE = PIXEL_SHUFFLE.replace('DepthToSpace<blocksize=2, mode="CRD">', "SpaceToDepth<blocksize=2>")
+INSTANCE_NORM = """s = Shape(x); b = Shape<end=1>(x); c = Shape<start=1, end=2>(x); n = Mul(b, c);
+    t = Concat<axis=0>([1], n, [4,2,2]); r = Reshape(x, t); e = Neg(r); d = Softmax<axis=1>(e); y = Reshape(d, s)"""
+
+
+@pytest.mark.parametrize(
+    ("body", "shape"),
+    [
+        (PIXEL_SHUFFLE, (3, 0, 1, 4, 4)),
+        (PIXEL_UNSHUFFLE, (3, 0, 16, 1, 1)),
+        (INSTANCE_NORM, (3, 0, 4, 2, 2)),
+        ("u, first, inverse = Unique(x); s = Shape(x); y = Reshape(inverse, s)", (3, 0, 4, 2, 2)),
+    ],
+)
+def test_exported_views_work_on_an_empty_tensor(body, shape):
+    result = check_rule(model("float[A,B,4,2,2] x", body), "simplify_reshape_target", sizes=[1, (2, 3)])
+    assert Runner(result).run({"x": np.zeros((3, 0, 4, 2, 2), "f4")})["y"].shape == shape
+
+
+@pytest.mark.parametrize("allowzero", [0, 1])
+def test_unflatten_never_has_allowzero_beside_a_minus_one(allowzero):
+    body = f"""a = Shape<end=1>(x); c = Shape<start=2>(x); t = Concat<axis=0>(a, [2,-1], c);
+        y = Reshape<allowzero={allowzero}>(x, t)"""
+    sizes = [(1, 2, 3), (2, 0, 3), (0, 2, 3), (2, 4, 0)]
+    result = check_rule(
+        model("float[A,B,C] x", body), "simplify_reshape_target", bool(allowzero), sizes=sizes
+    )
+    numbers = [n for tensor in result.graph.initializer for n in onnx.numpy_helper.to_array(tensor).flat]
+    assert (-1 in numbers) != target_of(result)[1]
