@@ -9,7 +9,7 @@ from .files import load, save
 from .graph.facts import Facts
 from .graph.nodes import Declined, Node, Value
 from .operators import ELEMENTWISE, VIEWS
-from .patterns import Constant, Ints, Phase, Rule, Unshared, need, op, reshape, rule, static
+from .patterns import Constant, Ints, Known, Phase, Rule, Unshared, need, op, reshape, rule, static
 from .plugins import infers
 from .tracker.indexing import slice_range
 from .verification.result import Verification, VerificationError
@@ -24,6 +24,7 @@ __all__ = [
     "Facts",
     "Ints",
     "InvalidModelError",
+    "Known",
     "NearMiss",
     "Node",
     "OptionError",

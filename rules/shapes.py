@@ -2,7 +2,7 @@
 
 from onnx import TensorProto
 
-from rewriter import Value, need, op, rule
+from rewriter import Known, Value, need, op, rule
 
 
 @rule("Abs(x)")
@@ -17,10 +17,8 @@ def drop_abs_of_nonnegative(x: Value) -> Value:
     Shape | Size | View | Gather | Slice | Concat | Split | Transpose | Expand | Tile | Cast | CastLike | Identity
     | Add | Sub | Mul | Div | Mod | Neg | Abs | Relu | Min | Max | Clip | Where | Reduce | Range
 )(*_)""")
-def reuse_known_dims(out: Value, outs: list[Value]) -> Value | list[Value] | None:
+def reuse_known_dims(out: Known, outs: list[Value]) -> Value | list[Value]:
     """Integers that are known in terms of dims are computed once, from the earliest values that have those dims."""
-    if out.facts.contents is None:
-        return None
     need(out.dtype in (TensorProto.INT64, TensorProto.INT32), "dims are int64 or int32")
     need(out.rank <= 1, "only scalars and vectors are planned")
     known = [op.integers(value.contents if value.rank else value.contents[0], value.dtype) for value in outs]

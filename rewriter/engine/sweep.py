@@ -23,6 +23,7 @@ from .report import Report
 from .settings import Settings
 
 FOLD, MERGE, INLINE = STEPS = ("fold_constants", "merge_duplicates", "inline_branches")
+_SYMMETRIC = COMMUTATIVE - {"Max", "Min"}  # whose result for 0.0 and -0.0 depends on the order
 MAX_GENERATIONS = 100  # how many rewrites may lie between a node and the original one that it stands for
 
 
@@ -75,7 +76,7 @@ class Sweeper:
                 continue
             if node.heat or node.subgraphs:
                 new_nodes = self._visit(node)
-            elif node.op in self._everywhere.root_ops and not node.is_faulty:
+            elif node.op in self._everywhere.root_ops and node.outputs and not node.is_faulty:
                 new_nodes = self._try_rules(node, self._everywhere)
             else:
                 new_nodes = None
@@ -212,9 +213,10 @@ class Sweeper:
                 continue
             start = time.perf_counter()
             try:
-                if (result := rule.function(*arguments)) is None:
-                    raise Declined("the rule returned None")
-                return self._commit(rule, node, result)
+                if (result := rule.function(*arguments)) is not None:
+                    return self._commit(rule, node, result)
+                if self.watcher:
+                    self.watcher(node, rule, Declined("the rule returned None"))
             except Declined as refusal:
                 if isinstance(refusal, FaultyReplacement) and rule in self.custom:
                     raise RuleError(f"The {rule} is faulty at {node}: {refusal}.") from None
@@ -254,7 +256,7 @@ class Sweeper:
 
 
 def _identity(node: Node) -> tuple[Any, ...]:
-    if len(node.inputs) == 2 and node.op in COMMUTATIVE:
+    if len(node.inputs) == 2 and node.op in _SYMMETRIC:
         return node.operator, frozenset(node.inputs)
     return node.operator, len(node.outputs), *node.inputs
 

@@ -17,11 +17,13 @@ class Demand(enum.Enum):
     CONSTANT = "is not a constant"
     UNSHARED = "has other users"
     NUMBER = "is not a constant of one element that leaves the rank alone"
+    KNOWN = "is not a small integer tensor of known contents"
     INTS = "is not a small constant of integers"
 
 
 Constant: TypeAlias = Annotated[Value, Demand.CONSTANT]
 Unshared: TypeAlias = Annotated[Value, Demand.UNSHARED]
+Known: TypeAlias = Annotated[Value, Demand.KNOWN]
 Ints: TypeAlias = Annotated[tuple[int, ...], Demand.INTS]
 
 

@@ -62,6 +62,9 @@ class Variant:
         self._slots = {"out": 0, "outs": 1}
         self._converters: dict[str, Callable[[Value], Any]] = {}
         self._add_call(tree, 0, 1)
+        self.needs_known_result = Demand.KNOWN in demands_of(parameters.get("out"))
+        if self.needs_known_result:
+            self.checks.append(_Check(_is_known, 0, 0, f"`out` ({{}}) {Demand.KNOWN.value}"))
         # What the pattern itself says tells nodes apart best, so it is checked ahead of the annotations.
         self.checks.sort(key=lambda check: check.test not in (_is_literal, _is_attribute, _is_same))
         self.ops = self.steps[0].ops
@@ -256,6 +259,12 @@ def _is_attribute(slots: list[Any], slot: int, literal: Any) -> bool:
     return bool(slots[slot] == (float(np.float32(literal)) if isinstance(literal, float) else literal))
 
 
+def _is_known(slots: list[Any], slot: int, _: Any) -> bool:
+    return slots[slot] is None or (
+        (contents := slots[slot].facts.contents) is not None and None not in contents
+    )
+
+
 def _is_same(slots: list[Any], slot: int, earlier: int) -> bool:
     return bool(slots[slot] == slots[earlier])
 
@@ -266,6 +275,7 @@ _DEMANDS: dict[Demand, Callable[[list[Any], int, Any], bool]] = {
     Demand.UNSHARED: lambda slots, slot, _: slots[slot] is None or not slots[slot].is_shared,
     Demand.INTS: lambda slots, slot, _: slots[slot] is None or slots[slot].facts.ints is not None,
     Demand.NUMBER: _is_number,
+    Demand.KNOWN: _is_known,
 }
 _CONVERTERS: dict[Demand, Callable[[Value], Any]] = {
     Demand.NUMBER: lambda value: value.scalar,
