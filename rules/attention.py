@@ -28,6 +28,7 @@ def fuse_attention(weights: Value, v: Value, out: Value) -> Value:
     shape = _shape_of_scores(block)
     batch, heads = shape[0], static(shape[1])
     need(v.rank >= 2 and out.shape[:-1] == weights.shape[:-1], "the values enlarge the result")
+    need(0 not in (*shape, block.q.shape[-1], v.shape[-1]), "onnxruntime refuses empty tensors")
     q = _by_head(block.q, block.product, batch, heads, may_share=False)
     k = op.Transpose(_by_head(block.k, block.product, batch, heads), perm=(0, 1, 3, 2))
     values = _by_head(v, weights, batch, heads)

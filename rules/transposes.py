@@ -86,7 +86,7 @@ def cancel_layout_across_elementwise(inner: Unshared, out: Value) -> Value:
     inverses = [x for x in inverses if x.shape == inner.shape]
     need(inverses, "no operand has the inverse layout")
     moved = {x: x.producer.inputs[0] for x in inverses}
-    moved |= {x: x if x.rank == 0 else move(x) for x in leaves if x not in moved}
+    moved |= {x: x if x.shape in ((), (1,) * min(out.rank, 1)) else move(x) for x in leaves if x not in moved}
     removed = 1 + sum(all(user in region for user in x.users) for x in inverses)
     added = sum(_new_nodes(moved[x], x) for x in leaves if x not in inverses)
     need(added < removed, "the other operands would need as many new nodes")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rewriter import Constant, Ints, Unshared, Value, need, optimize, rule
+from rewriter import Constant, Ints, Known, Unshared, Value, need, optimize, rule
 from rewriter.testing import parse
 
 STORED = """float half = {0.5}, float tenth = {0.1}, float tiny = {1e-12}, float[1, 1, 1] deep = {0.5},
@@ -171,3 +171,10 @@ def test_calling_a_rule_calls_its_function():
         return x
 
     assert keep(7) == 7
+
+
+def test_known_asks_for_contents():
+    def result(out: Known): ...
+
+    assert bindings("Neg(_)", "s = Shape(a) t = Neg(a) y = Neg(t)", result) == []
+    assert bindings("Neg(_)", "s = Shape(a) y = Neg(s)", result) == [("y",)]

@@ -107,6 +107,7 @@ def test_a_guard_still_hides_a_nan_among_unrelated_queries():
         (QKV, PRODUCT + masked(LOWEST) + GUARDED.replace("0.0", "1.0"), "y", 23),
         (QKV.replace("float[B", "float[1"), PRODUCT + masked(LOWEST) + WEIGH, "y", 23),
         (QKV.replace("B,4,T", "1,4,T"), PRODUCT + masked(LOWEST) + WEIGH, "y", 23),
+        (QKV.replace("B,", "0,"), PRODUCT + masked(LOWEST) + WEIGH, "y", 23),
         (QKV.replace(",4,", ",B,"), PRODUCT + masked(LOWEST) + WEIGH, "y", 23),
         (QKV.replace("float", "double"), PRODUCT + "m = Identity(s);" + WEIGH, "y", 23),
     ],
