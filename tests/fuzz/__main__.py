@@ -4,7 +4,11 @@ import argparse
 import sys
 import time
 
-from .campaign import check_seeds, describe_faults
+from rewriter.plugins import built_in_rules
+
+from .campaign import Findings, check_seeds, describe_faults
+
+REPORT_EVERY = 5000
 
 
 def main() -> int:
@@ -15,11 +19,17 @@ def main() -> int:
     args = parser.parse_args()
 
     start = time.monotonic()
-    findings = check_seeds(range(args.start, args.start + args.count))
+    findings, seeds = Findings(), range(args.start, args.start + args.count)
+    for first in range(0, args.count, REPORT_EVERY):
+        findings.add(part := check_seeds(seeds[first : first + REPORT_EVERY]))
+        print(f"{findings.checked} checked", dict(part.seeds) or "", file=sys.stderr, flush=True)
     seconds = time.monotonic() - start
     for text in describe_faults(findings, args.examples):
         print(text, flush=True)
     print("Rule hits:", ", ".join(f"{rule} {count}" for rule, count in findings.hits.most_common()))
+    print(
+        "Never reached:", ", ".join(rule.name for rule in built_in_rules() if rule.name not in findings.hits)
+    )
     failed = sum(map(len, findings.seeds.values()))
     print(f"{failed} of {findings.checked} graphs failed in {seconds:.0f} s.", end=" ")
     print(f"onnxruntime could not run {args.count - findings.checked} more.")

@@ -140,6 +140,7 @@ class Builder(random.Random):
         return value
 
     def draw(self, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+        need(min(shape, default=0) >= 0)  # a branch that no run takes may compute any size
         if dtype.kind != "f":
             low, high = {"b": (0, 2), "u": (0, 9), "i": (-4, 6)}[dtype.kind]
             return self.numbers.integers(low, high, shape).astype(dtype)
