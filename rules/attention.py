@@ -6,8 +6,8 @@ from onnx import TensorProto
 
 from rewriter import VIEWS, Phase, Size, Value, need, op, product, reshape, rule, static
 
-from .attention_blocks import Block, behind_weights, projection_source, read_block
-from .attention_masks import additive_mask, cast, fills_with_lowest_half
+from .attention_blocks import Block, are_of_the_same_tokens, behind_weights, read_block
+from .attention_masks import additive_mask, cast, fills_with_lowest_half, masks_may_be_nan
 from .grouped_heads import without_repeated_heads
 from .rotary import KERNEL_TYPES
 
@@ -37,14 +37,9 @@ def fuse_attention(weights: Value, v: Value, out: Value) -> Value:
     operands = [cast(x, dtype) for x in (q, k, values)]
     result = op.Attention(*operands, mask, scale=block.scale, softcap=block.softcap)
     # In self-attention, a NaN token makes its values NaN, and so the result, in spite of a guard.
-    if is_guarded and (not _has_one_source(block.q, block.k, v) or (mask and mask.bounds.may_be_nan)):
+    if is_guarded and (masks_may_be_nan(block) or not are_of_the_same_tokens(block.q, block.k, v)):
         result = op.Where(op.IsNaN(result), _weighted_by_zero(operands[2], heads), result)
     return reshape(cast(result, out.dtype), out.shape)
-
-
-def _has_one_source(*projections: Value) -> bool:
-    sources = set(map(projection_source, projections))
-    return len(sources) == 1 and None not in sources
 
 
 def _weighted_by_zero(values: Value, heads: int) -> Value:

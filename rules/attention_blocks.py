@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from rewriter import VIEWS, Declined, Node, Size, Value, need
 
 MAX_STEPS = 16
+MAX_PROJECTION_VALUES = 96
 
 
 @dataclass
@@ -122,18 +123,24 @@ def without_scale(value: Value, once: bool = False) -> tuple[Value, float]:
     return value, scale
 
 
-def projection_source(value: Value) -> Value | None:
-    """The value that queries, keys or values were projected from, if each token's row goes through constants."""
-    for _ in range(2 * MAX_STEPS):
+def are_of_the_same_tokens(*projections: Value) -> bool:
+    """Whether only one value's NaNs can reach these, each through a product with constants, or a cache's."""
+    sources = set()
+    values = list(projections)
+    for value in values:
         node = value.node
-        if node is None or not node.inputs:
-            return None
-        if node.op in ("MatMul", "Gemm") and node.inputs[1].is_constant:
-            return node.inputs[0]
-        # A cache holds earlier projections, and the new ones are its last part.
-        operands = [x for x in node.inputs if x is not None and x.is_float and not x.is_constant]
-        if not operands:
-            return None
-        full = [x for x in operands if x.facts.shape == value.facts.shape]
-        value = operands[-1] if node.op == "Concat" else (full or operands)[0]
-    return None
+        if node is None or not node.inputs or len(values) > MAX_PROJECTION_VALUES:
+            return False
+        if node.op in ("MatMul", "Gemm") and all(x is None or x.is_constant for x in node.inputs[1:]):
+            sources.add(node.inputs[0])
+            continue
+        is_cached = (
+            node.op == "Concat" and _is_cache(node.inputs[0]) and node.attrs["axis"] in (-2, value.rank - 2)
+        )
+        operands = (x for x in node.inputs[is_cached:] if x is not None and x.is_float)
+        values += [x for x in operands if not (x.is_constant or x.bounds.is_finite or x in values)]
+    return len(sources) == 1
+
+
+def _is_cache(value: Value) -> bool:
+    return value.node is None or (value.op == "Cast" and value.producer.inputs[0].node is None)

@@ -30,6 +30,12 @@ def fills_with_lowest_half(block: Block) -> bool:
     )
 
 
+def masks_may_be_nan(block: Block) -> bool:
+    """Or +inf, which makes a Softmax NaN just the same."""
+    bounds = [_other(node, scores).bounds for node, scores in block.maskings]
+    return any(each.may_be_nan or each.high == math.inf for each in bounds)
+
+
 def _other(node: Node, scores: Value) -> Value:
     other = node.inputs[-1] if node.inputs[-2] is scores else node.inputs[-2]
     need(other is not scores, "the scores are combined with themselves")

@@ -72,11 +72,20 @@ def fuse_normalization(spread: Unshared, out: Value) -> dict[Value, Value]:
 def center_before_scaling(x: Value, factor: Value, bias: Value, mean: Value, out: Value) -> Value:
     """TensorFlow scales a value and its mean apart, where one product of their difference does."""
     need(x.dtype in ROUNDING, "it is not float32 or float16")
-    need(
-        len(factor.users) == 2 and any(e == -0.5 for _, e in product_of(factor).powers),
-        "it is no normalization",
-    )
+    powers = product_of(factor).powers
+    need(len(factor.users) == 2 and any(e == -0.5 for _, e in powers), "it is no normalization")
+    # With an infinite factor, the two products would have made NaN of each other.
+    is_bounded = (_is_positive(base) if e < 0 else base.is_constant for base, e in powers)
+    need(all(is_bounded), "the factor may be infinite")
     return op.Add(op.Mul(op.Sub(x, mean), factor), bias)
+
+
+def _is_positive(value: Value) -> bool:
+    """By its bounds, or as a mean of squares plus an epsilon."""
+    if value.bounds.low > 0 or value.op != "Add":
+        return value.bounds.low > 0
+    mean, epsilon = sorted(value.producer.inputs, key=lambda operand: operand.is_constant)
+    return epsilon.bounds.low > 0 and mean.op == "ReduceMean" and bool(squared_in(mean.producer.inputs[0]))
 
 
 @rule(f"(norm := {NORMS}(x, scale, bias, **_)) * weight", phase=Phase.FUSE)

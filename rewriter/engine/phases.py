@@ -50,13 +50,14 @@ def _run_phase(sweeper: Sweeper, phases: dict[Rule, Phase], phase: Phase) -> Non
     active, deep = dispatch(Phase.FIRST), dispatch(Phase.FUSE)
     if phase is Phase.FIRST and not active.root_ops:
         return
-    sweeper.use(active, active if phase <= Phase.SIMPLIFY else deep)
+    sweeper.use(active, deep if phase is Phase.FUSE else active)
     report, history = sweeper.report, []
     for _ in range(MAX_SWEEPS):
         history.append(report.hits.copy())
         if not sweeper.sweep() and (phase is Phase.FIRST or not sweeper.settle()):
             return
-        sweeper.use(active, deep)
+        # Some rules look at a node's users, so only a quiet sweep of all rules proves the fixed point.
+        sweeper.use(active, active if phase is Phase.POLISH else deep)
         if report.rewrites - history[0].total() > MAX_REWRITES_PER_NODE * (report.nodes_before + 10):
             break
     looping = [rule for rule in phases if report.hits[rule.name] > history[len(history) // 2][rule.name]]

@@ -25,6 +25,7 @@ from .sweep import INLINE
 
 REACH = 4  # the depth of the clean-up rules' patterns. Later phases' rules are tried everywhere.
 MAX_ROUNDS = 8
+MAX_REPLANNED_VALUES = 200
 
 
 @contextlib.contextmanager
@@ -56,6 +57,7 @@ def _optimized(bundle: Bundle, settings: Settings, report: Report) -> Bundle:
     editor.remove_dead(list(model.graph.walk()))
     budget = Budget(model.stored_bytes)
     tracker = track(model, settings)
+    planned: list[Hashable] = []
     for _ in range(MAX_ROUNDS):
         report.rounds += 1
         facts_were_stale = rewrite(tracker, editor, budget, settings, report)
@@ -64,6 +66,10 @@ def _optimized(bundle: Bundle, settings: Settings, report: Report) -> Bundle:
         tracker = track(model, settings)
         has_branches = tracker.taken_branches and INLINE not in settings.skipped_steps
         is_settled = not (facts_were_stale or has_branches) and used == _outline(model)
+        if len(used) <= MAX_REPLANNED_VALUES:
+            # A plan is greedy, so planning its own result may still improve it. That is cheap to try here.
+            previous, planned = planned, _shape_arithmetic(model)
+            is_settled &= planned == previous
         if is_settled or report.rewrites >= settings.max_rewrites:
             break
     report.operators_after = count_operators(model)
@@ -85,6 +91,13 @@ def track(model: Model, settings: Settings) -> Tracker:
     tracker = Tracker(model, {**body_inferences(model), **settings.inferences})
     tracker.track(assumed_knowledge(model, settings.dims, settings.assume))
     return tracker
+
+
+def _shape_arithmetic(model: Model) -> list[Hashable]:
+    """Its operators with their places, unless it only reads shapes and joins them."""
+    nodes = enumerate(model.graph.walk())
+    steps = [(place, node.op) for place, node in nodes if any(value.facts.contents for value in node.outputs)]
+    return [*steps] if any(op not in ("Shape", "Concat") for _, op in steps) else []
 
 
 def _outline(model: Model) -> list[Hashable]:

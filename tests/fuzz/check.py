@@ -109,6 +109,9 @@ def is_past_attentions_limits(model: onnx.ModelProto, arrays: dict[str, np.ndarr
         if node.op_type == "Softmax" and node.output[0] in arrays and arrays[node.output[0]].size == 0:
             return True
     masked = {node.input[0] for node in model.graph.node if node.op_type == "Softmax"}
+    masked |= {
+        node.input[0] for node in model.graph.node if node.op_type == "Cast" and node.output[0] in masked
+    }
     fills = [node for node in model.graph.node if node.op_type == "Where" and node.output[0] in masked]
     scores = [arrays[name] for node in fills for name in node.input[1:] if name in arrays]
     return any(array.ndim > 1 and not np.isfinite(array).all() for array in scores)

@@ -59,6 +59,9 @@ fuse_normalization
 center_before_scaling
 + {X} | {TENSORFLOW} | LayerNormalization
 - {X} | {TENSORFLOW}; z = Neg(f)
+- {X}, float[4] w | {TENSORFLOW.replace("Mul(i, W[4])", "Mul(i, w)")}
+- {X}, float[4] v | u = ReduceMean(x, [2]); f = Pow(v, -0.5); a = Mul(x, f); d = Mul(u, f); e = Sub(W[4], d);
+  y = Add(a, e)
 - {X}, float[4] f | u = ReduceMean(x, [2]); a = Mul(x, f); d = Mul(u, f); e = Sub(W[4], d); y = Add(a, e)
 absorb_normalization_scale
 + {X}, float[4] w | {RMS} y = Mul(n, w) | RMSNormalization @23
