@@ -104,16 +104,19 @@ def check_output(case: Case, index: int, name: str, want: np.ndarray, got: np.nd
 
 
 def is_past_attentions_limits(model: onnx.ModelProto, arrays: dict[str, np.ndarray]) -> bool:
-    """The stated limits of fused attention: no scores at all, or a Where that hides scores that are not finite."""
+    """The stated limits of fused attention: no scores, or a Where or a guard that hides some that are not finite."""
     for node in model.graph.node:
         if node.op_type == "Softmax" and node.output[0] in arrays and arrays[node.output[0]].size == 0:
             return True
     masked = {node.input[0] for node in model.graph.node if node.op_type == "Softmax"}
     masked |= {
-        node.input[0] for node in model.graph.node if node.op_type == "Cast" and node.output[0] in masked
+        node.input[0] for node in model.graph.node if "Cast" in node.op_type and node.output[0] in masked
     }
     fills = [node for node in model.graph.node if node.op_type == "Where" and node.output[0] in masked]
     scores = [arrays[name] for node in fills for name in node.input[1:] if name in arrays]
+    if any(node.op_type == "IsNaN" for node in model.graph.node):  # which hides a NaN in the cache
+        cached = {node.input[0] for node in model.graph.node if node.op_type == "Concat"}
+        scores += [arrays[value.name] for value in model.graph.input if value.name in cached & arrays.keys()]
     return any(array.ndim > 1 and not np.isfinite(array).all() for array in scores)
 
 
