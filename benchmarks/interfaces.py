@@ -43,7 +43,7 @@ def with_optimized(path: Path) -> tuple:
 def with_busiest_rule(path: Path) -> tuple:
     model, report = onnx.load(path), rewriter.Report()
     rewriter.optimize(model, report=report)
-    return model, max(report.hits, key=report.hits.get)
+    return model, max(report.seconds, key=report.seconds.get)
 
 
 def loaded(path: Path) -> tuple:

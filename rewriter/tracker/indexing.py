@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
@@ -52,7 +53,7 @@ def concat(node: Node, *parts: Facts) -> Facts:
         for index, (a, b) in enumerate(zip(filled[0], shape)):
             if index != axis and a != b:
                 known().learn_equal(a, b)
-    length: Size = sum(shape[axis] for shape in shapes)
+    length: Size = sum(size * count for size, count in Counter(shape[axis] for shape in shapes).items())
     shape = (
         *filled[0][:axis],
         length if len(shapes) == len(parts) else fresh(length),
