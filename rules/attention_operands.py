@@ -8,10 +8,11 @@ from typing import Any
 from rewriter import VIEWS, Phase, Size, Value, need, op, reshape, rule, static
 
 from .attention_blocks import without_scale
+from .cuts import order_of
 from .grouped_heads import without_repeated_heads
-from .index_maps import index_map, permutation
+from .index_maps import index_map
 
-SWAP_HEADS = (0, 2, 1, 3)
+SWAP_HEADS = [0, 2, 1, 3]
 
 
 @rule("Attention(q, k, v, *rest, **attributes)", phase=Phase.FUSE, group="attention")
@@ -128,9 +129,7 @@ def absorb_head_split(
     need(all(isinstance(x.shape[axis], int) for x in (q, k, v) for axis in (1, 3)), "the heads are dynamic")
     merges = [_merged_heads(x) for x in (q, k, v)]
     users = outs[0].users
-    is_merged_later = (
-        len(users) == 1 and users[0].op == "Transpose" and permutation(users[0].out) == SWAP_HEADS
-    )
+    is_merged_later = len(users) == 1 and users[0].op == "Transpose" and order_of(users[0]) == SWAP_HEADS
     has_one_head = heads == 1 and all(user.op in VIEWS for user in users)
     gain = sum(saved for _, saved in merges) + (1 if is_merged_later else 0 if has_one_head else -2)
     need(gain > 0, "merging the heads would take more nodes than it saves")
@@ -163,7 +162,7 @@ def _merged_heads(x: Value) -> tuple[Value, float]:
             return op.like(node, inner), saved
         if node.op == "RMSNormalization" and node.attrs["axis"] in (-1, 3) and node.inputs[1].rank <= 1:
             source = node.inputs[0]
-            if source.op == "Transpose" and not source.is_shared and permutation(source) == SWAP_HEADS:
+            if source.op == "Transpose" and not source.is_shared and order_of(source.producer) == SWAP_HEADS:
                 return reshape(
                     op.like(node, source.producer.inputs[0], node.inputs[1]), (batch, rows, heads * width)
                 ), 0

@@ -12,6 +12,8 @@ from typing import NamedTuple
 
 from rewriter import VIEWS, Size, Value, divide_exactly, need, op, product, reshape
 
+from .cuts import order_of
+
 MAX_RUN = 8
 Shape = tuple[Size, ...]
 Step = tuple[str | None, Shape, tuple[int, ...]]  # the operator, its result's shape, and a permutation
@@ -149,7 +151,7 @@ def index_map(result: Value, through_repeats: bool = False) -> IndexMap:
 
 
 def _steps(run: Sequence[Value]) -> tuple[Step, ...]:
-    return tuple((x.op, x.shape, permutation(x) if x.op == "Transpose" else ()) for x in run)
+    return tuple((x.op, x.shape, tuple(order_of(x.producer)) if x.op == "Transpose" else ()) for x in run)
 
 
 @_memoized
@@ -171,12 +173,6 @@ def _followed(source: Shape, steps: tuple[Step, ...]) -> list[Factor] | None:
             axis[:0] = [Factor(times, None)] * (times != 1)
         factors = joined([factor for axis in axes for factor in axis])
     return None if count == 0 else factors
-
-
-def permutation(transposed: Value) -> tuple[int, ...]:
-    """The `perm` of the Transpose that gave this value."""
-    assert transposed.node is not None
-    return tuple(transposed.node.attrs.get("perm") or range(transposed.rank)[::-1])
 
 
 def broadcast_across_view(x: Value, before: Sequence[Size], after: Sequence[Size]) -> Value:

@@ -8,8 +8,8 @@ import numpy as np
 
 from rewriter import ELEMENTWISE, VIEWS, Node, Size, Value, need, static
 
-from .cuts import integers_of
-from .index_maps import index_map, permutation
+from .cuts import integers_of, order_of
+from .index_maps import index_map
 
 MAX_TABLE_NODES = 32
 
@@ -134,7 +134,7 @@ def _keeps_columns(value: Value) -> bool:
         axes = node.operand(3)
         is_elsewhere = axes is not None and {-1, value.rank - 1}.isdisjoint(integers_of(axes))
     elif node.op == "Transpose":
-        is_elsewhere = permutation(value)[-1] == value.rank - 1
+        is_elsewhere = order_of(value.producer)[-1] == value.rank - 1
     else:
         is_elsewhere = node.op in VIEWS or node.op in ("Gather", "Expand", "Tile")
     return is_elsewhere and node.inputs[0].shape[-1:] == value.shape[-1:]

@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 from rewriter import ELEMENTWISE, VIEWS, Ints, Node, Phase, Unshared, Value, need, op, product, reshape, rule
 
-from .index_maps import IndexMap, broadcast_across_view, index_maps, permutation
+from .cuts import order_of
+from .index_maps import IndexMap, broadcast_across_view, index_maps
 
 MAX_REGION = 16
 
@@ -35,7 +36,7 @@ def _dying(run: list[Value]) -> list[Value]:
 @rule("Transpose(x, perm=_)")
 def transpose_of_unit_axes(x: Value, out: Value) -> Value:
     """A Transpose that moves only unit axes is a view, or nothing."""
-    moved = [axis for axis in permutation(out) if x.shape[axis] != 1]
+    moved = [axis for axis in order_of(out.producer) if x.shape[axis] != 1]
     need(moved == sorted(moved), "it reorders elements")
     result = reshape(x, out.shape)
     need(
@@ -48,7 +49,7 @@ def transpose_of_unit_axes(x: Value, out: Value) -> Value:
 @rule("Reduce(moved := Transpose(x, perm=_), axes, keepdims=0)")
 def reduce_without_transpose(x: Value, moved: Unshared, axes: Ints, out: Value) -> Value:
     """A reduction needs no Transpose ahead of it if the axes that it keeps stay in order."""
-    perm = permutation(moved)
+    perm = order_of(moved.producer)
     reduced = sorted(perm[axis] for axis in axes)
     kept = [axis for axis in perm if axis not in reduced]
     need(axes and kept == sorted(kept), "the kept axes change their order")
@@ -62,10 +63,10 @@ def reduce_without_transpose(x: Value, moved: Unshared, axes: Ints, out: Value) 
 @rule("Broadcasting(a := Transpose(x, perm=_), b := Transpose(y, perm=_), **_)", phase=Phase.POLISH)
 def transpose_result_once(a: Unshared, x: Value, b: Unshared, y: Value, out: Value) -> Value:
     """Two operands with the same Transpose are combined first and transposed once."""
-    need(a is not b and permutation(a) == permutation(b), "the permutations differ")
+    need(a is not b and order_of(a.producer) == order_of(b.producer), "the permutations differ")
     need(out.shape in (a.shape, b.shape), "the result is larger than the operands")
     ordered = [x if value is a else y for value in out.producer.inputs]
-    return op.Transpose(op.like(out.producer, *ordered), perm=permutation(a))
+    return op.Transpose(op.like(out.producer, *ordered), perm=order_of(a.producer))
 
 
 @rule("(Transpose | View)(inner := (Elementwise | Clip | Softmax)(*_), *_)", phase=Phase.POLISH)
@@ -79,10 +80,10 @@ def cancel_layout_across_elementwise(inner: Unshared, out: Value) -> Value:
         move: Callable[[Value], Value] = lambda x: broadcast_across_view(x, inner.shape, out.shape)  # noqa: E731
         inverses = [x for x in leaves if x.op in VIEWS and x.producer.inputs[0].facts.shape == out.shape]
     else:
-        perm = permutation(out)
+        perm = order_of(out.producer)
         move = lambda x: op.Transpose(reshape(x, (1,) * (out.rank - x.rank) + x.shape), perm=perm)  # noqa: E731
         transposed = [x for x in leaves if x.op == "Transpose" and x.rank == out.rank]
-        inverses = [x for x in transposed if [permutation(x)[axis] for axis in perm] == sorted(perm)]
+        inverses = [x for x in transposed if [order_of(x.producer)[axis] for axis in perm] == sorted(perm)]
     inverses = [x for x in inverses if x.shape == inner.shape]
     need(inverses, "no operand has the inverse layout")
     moved = {x: x.producer.inputs[0] for x in inverses}

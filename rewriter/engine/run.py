@@ -57,7 +57,7 @@ def _optimized(bundle: Bundle, settings: Settings, report: Report) -> Bundle:
     editor.remove_dead(list(model.graph.walk()))
     budget = Budget(model.stored_bytes)
     tracker = track(model, settings)
-    planned: list[Hashable] = []
+    planned: list[tuple[int, str]] = []
     for _ in range(MAX_ROUNDS):
         report.rounds += 1
         facts_were_stale = rewrite(tracker, editor, budget, settings, report)
@@ -93,11 +93,11 @@ def track(model: Model, settings: Settings) -> Tracker:
     return tracker
 
 
-def _shape_arithmetic(model: Model) -> list[Hashable]:
+def _shape_arithmetic(model: Model) -> list[tuple[int, str]]:
     """Its operators with their places, unless it only reads shapes and joins them."""
     nodes = enumerate(model.graph.walk())
     steps = [(place, node.op) for place, node in nodes if any(value.facts.contents for value in node.outputs)]
-    return [*steps] if any(op not in ("Shape", "Concat") for _, op in steps) else []
+    return steps if any(op not in ("Shape", "Concat") for _, op in steps) else []
 
 
 def _outline(model: Model) -> list[Hashable]:

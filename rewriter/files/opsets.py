@@ -10,13 +10,12 @@ from onnx.defs import OpSchema
 
 from ..errors import OptionError
 from ..graph.bundle import Bundle
+from ..graph.model import OLDEST_OPSET
 from .opset_corrections import CORRECTIONS, CannotConvertError, Upgrade, refuse_changes_of_meaning
 from .opset_facts import DEFAULT_DOMAINS, BodyFacts, inference_fault
 from .opset_inlining import inline_functions
 from .opset_samples import Sample, Samples
 from .protos import Body, nested, training_graphs, without_weights
-
-OLDEST_TARGET = 7  # before it, broadcasting had other rules
 
 # onnxruntime has no kernel for the next version of these, so a model that runs would stop running.
 LAST_OPSET_WITH_KERNEL = {
@@ -40,8 +39,8 @@ def convert_opset(bundle: Bundle, opset: int) -> Bundle:
     old = _opset_of(bundle.proto)
     if opset == old:
         return bundle
-    if not OLDEST_TARGET <= opset <= newest:
-        raise OptionError(f"Cannot convert to opset {opset}. Choose one from {OLDEST_TARGET} to {newest}.")
+    if not OLDEST_OPSET <= opset <= newest:
+        raise OptionError(f"Cannot convert to opset {opset}. Choose one from {OLDEST_OPSET} to {newest}.")
     if old and old > newest:
         raise OptionError(f"The model's opset {old} is newer than the installed onnx knows. Upgrade onnx.")
     limit, op_type = newest_runnable_opset(bundle)
@@ -146,7 +145,7 @@ def _plan(node: NodeProto, facts: BodyFacts, samples: Samples, old: int, new: in
             ) from error
         upgrade.nodes[-1].output[:] = node.output
         return upgrade.nodes
-    needs_types = new < old or old < OLDEST_TARGET or op_type in _UPGRADED_BY_TYPE
+    needs_types = new < old or old < OLDEST_OPSET or op_type in _UPGRADED_BY_TYPE
     return samples.add(node, facts if needs_types else None)
 
 

@@ -20,6 +20,7 @@ from onnx import (
 
 from ..graph.bundle import Bundle
 from ..graph.tensors import BITS, ProtoTensor, Tensor, byte_count
+from ..graph.writer import copy_fields
 
 INLINE_BYTES = 1024  # shapes, axes and scalars are below this, and shape inference must see them
 Body = GraphProto | FunctionProto
@@ -134,7 +135,7 @@ def with_weights(bundle: Bundle) -> ModelProto:
 def without_weights(bundle: Bundle) -> Bundle:
     """A copy that is free to be edited. Its weights are all held, and none of them is copied."""
     copy = replace(bundle, proto=ModelProto(), held=dict(bundle.held))
-    _copy_fields(bundle.proto, copy.proto, but=("graph", "functions"))
+    copy_fields(bundle.proto, copy.proto, skip=("graph", "functions"))
     _copy_body(bundle.proto.graph, copy.proto.graph, copy)
     for function in bundle.proto.functions:
         _copy_body(function, copy.proto.functions.add(), copy)
@@ -142,7 +143,7 @@ def without_weights(bundle: Bundle) -> Bundle:
 
 
 def _copy_body(source: Any, target: Any, bundle: Bundle) -> None:
-    _copy_fields(source, target, but=("node", "initializer"))
+    copy_fields(source, target, skip=("node", "initializer"))
     for tensor in getattr(source, "initializer", ()):
         _copy_tensor(tensor, target.initializer.add(), bundle)
     for node in source.node:
@@ -150,10 +151,10 @@ def _copy_body(source: Any, target: Any, bundle: Bundle) -> None:
         if node.op_type not in _OPERATORS_WITH_WEIGHTS or not any(map(_may_have_weights, node.attribute)):
             copy.CopyFrom(node)
             continue
-        _copy_fields(node, copy, but=("attribute",))
+        copy_fields(node, copy, skip=("attribute",))
         for attribute in node.attribute:
             attribute_copy = copy.attribute.add()
-            _copy_fields(attribute, attribute_copy, but=("t", "g"))
+            copy_fields(attribute, attribute_copy, skip=("t", "g"))
             if attribute.HasField("t"):
                 _copy_tensor(attribute.t, attribute_copy.t, bundle)
             if attribute.HasField("g"):
@@ -174,8 +175,3 @@ def _copy_tensor(source: TensorProto, target: TensorProto, bundle: Bundle) -> No
         bundle.hold(ProtoTensor(source), target)
     else:
         target.CopyFrom(source)
-
-
-def _copy_fields(source: Any, target: Any, but: tuple[str, ...]) -> None:
-    fields = {field.name: value for field, value in source.ListFields() if field.name not in but}
-    target.MergeFrom(type(source)(**fields))
