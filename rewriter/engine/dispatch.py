@@ -10,7 +10,6 @@ from ..patterns.matcher import CONSTANT, Variant
 from ..patterns.rule import Rule
 
 _OPERANDS_SEEN = 3
-_KNOWN = "a result with contents"
 _NOTED = "a constant with a producer"
 Candidate: TypeAlias = tuple[Rule, Variant]
 Key: TypeAlias = tuple[str | None, ...]
@@ -35,8 +34,7 @@ class _Index:
         return [
             (rule, variant)
             for rule, variant in self.rooted_at(key[0])
-            if all(ops is None or op in ops or op is _NOTED for ops, op in zip(variant.operand_ops, key[2:]))
-            and (key[1] or not variant.needs_known_result)
+            if all(ops is None or op in ops or op is _NOTED for ops, op in zip(variant.operand_ops, key[1:]))
         ]
 
 
@@ -59,7 +57,7 @@ class Dispatch:
         return all(ops is None or not ops.isdisjoint(self._present) for ops in variant.needed_ops)
 
     def candidates(self, node: Node) -> list[Candidate]:
-        parts: list[str | None] = [node.op, None if node.outputs[0].facts.contents is None else _KNOWN]
+        parts: list[str | None] = [node.op]
         for value in node.inputs[:_OPERANDS_SEEN]:
             if value is None or value.tensor is None:
                 parts.append(value and value.node and value.node.op)

@@ -11,7 +11,7 @@ import math
 from collections import ChainMap, Counter
 from collections.abc import Iterator, MutableMapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 from ..dims import Dim, Kind, Size, divide_exactly, product
 from ..graph.facts import INT64, Facts
@@ -20,35 +20,13 @@ from ..operators import DIMS, Operator
 from ..patterns.site import Site
 from ..tracker.interface import input_facts
 from .editor import Editor
+from .lifting import RECIPES_KEPT, Key, Recipes
 
-Key: TypeAlias = tuple[int, tuple[int, ...], tuple[Size, ...]]  # type, shape and contents
 SHAPE_RANGE_OPSET = 15
-RECIPES_KEPT = 3
 RECIPE_DEPTH = 4
 MAX_RUN = 8
 # A second user can keep a runtime from fusing a value's producer with its consumer.
 UNSHARED_HOLDER_COST = 1.5
-
-
-class Recipes:
-    """The nodes that placeholders replaced, by what they computed."""
-
-    def __init__(self) -> None:
-        self.revived: set[Node] = set()
-        self._nodes: dict[tuple[Graph, Key], dict[Any, tuple[Node, list[Key | None] | None]]] = {}
-
-    def note(self, node: Node, graph: Graph) -> None:
-        known = self._nodes.setdefault((graph, node.out.facts[:3]), {})  # type: ignore[arg-type]
-        if len(known) < RECIPES_KEPT and len(node.outputs) == 1:
-            is_arithmetic = all(v is None or v.op == DIMS or v.facts.ints is not None for v in node.inputs)
-            operands = [value and value.facts[:3] for value in node.inputs] if is_arithmetic else None
-            known.setdefault((node.operator, *(operands or ())), (node, operands))
-
-    def of(self, key: Key, graph: Graph | None) -> Iterator[tuple[Node, list[Key | None] | None]]:
-        """With each node its operands, or None if they are not all dims."""
-        while graph is not None:
-            yield from self._nodes.get((graph, key), {}).values()
-            graph = graph.outer
 
 
 @dataclass(eq=False)
@@ -60,14 +38,17 @@ class Step:
     operands: list[Step | Value | None]
     source: Node | None = None
     extra_cost: float = 0
-    costs: dict[Key, float] = field(init=False)  # of this step and of those it needs
+    needs: dict[Key, Step] = field(init=False)  # the steps ahead of this one, by what they give
 
     def __post_init__(self) -> None:
-        self.costs = {
-            k: c for operand in self.operands if isinstance(operand, Step) for k, c in operand.costs.items()
-        }
-        self.is_circular = self.key in self.costs
-        self.costs[self.key] = 1 + self.extra_cost
+        self.needs = {}
+        for operand in self.operands:
+            if isinstance(operand, Step):
+                self.needs |= {**operand.needs, operand.key: operand}
+
+    @property
+    def cost(self) -> float:
+        return sum(1 + step.extra_cost for step in (self, *self.needs.values()))
 
 
 def plan_shape_arithmetic(site: Site, editor: Editor, recipes: Recipes) -> Counter[str]:
@@ -76,7 +57,7 @@ def plan_shape_arithmetic(site: Site, editor: Editor, recipes: Recipes) -> Count
     for value in site.model.graph.inputs:
         planner.note_shape(value, input_facts(value).shape, is_cheap=True)
     planner.run()
-    return Counter(node.origin[-1].name for node in recipes.revived)
+    return Counter(recipes.replaced_by[node] for node in recipes.revived)
 
 
 class _Planner:
@@ -180,8 +161,11 @@ class _Planner:
             return self._best[key]
         self._best[key] = None  # no plan may need its own result
         best, best_cost = None, math.inf
-        for step in self._candidates(key, depth + 1):
-            if step is not None and not step.is_circular and (cost := sum(step.costs.values())) < best_cost:
+        for candidate in filter(None, self._candidates(key, depth + 1)):
+            step = candidate.needs.get(
+                key, candidate
+            )  # a part may be read from the very vector that is wanted
+            if (cost := step.cost) < best_cost:
                 best, best_cost = step, cost
                 if cost == 1:
                     break

@@ -1,4 +1,4 @@
-"""One run of the optimizer: read, then track and rewrite until the facts are settled, then write."""
+"""One run of the optimizer: read, then track and rewrite until nothing is gained, then write."""
 
 from __future__ import annotations
 
@@ -6,9 +6,8 @@ import contextlib
 import gc
 import time
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator
 
-from ..dims import Dim, Size
 from ..graph.bundle import Bundle
 from ..graph.model import Model
 from ..graph.reader import read_model
@@ -18,14 +17,12 @@ from ..tracker import Tracker
 from ..tracker.assumptions import assumed_knowledge
 from .budget import Budget
 from .editor import Editor
-from .phases import rewrite
+from .phases import improve
 from .report import Report, count_attention_blocks, count_operators
 from .settings import Settings
-from .sweep import INLINE
 
 REACH = 4  # the depth of the clean-up rules' patterns. Later phases' rules are tried everywhere.
 MAX_ROUNDS = 8
-MAX_REPLANNED_VALUES = 200
 
 
 @contextlib.contextmanager
@@ -56,21 +53,13 @@ def _optimized(bundle: Bundle, settings: Settings, report: Report) -> Bundle:
     editor = Editor(model, max([REACH, *(v.depth for rule in settings.custom for v in rule.variants)]))
     editor.remove_dead(list(model.graph.walk()))
     budget = Budget(model.stored_bytes)
-    tracker = track(model, settings)
-    planned: list[tuple[int, str]] = []
-    for _ in range(MAX_ROUNDS):
-        report.rounds += 1
-        facts_were_stale = rewrite(tracker, editor, budget, settings, report)
-        used = _outline(model)
-        # Afresh, so that the result has the shapes that `infer_shapes` would give it.
+    # The round that gains nothing is what a second run would begin with, so that run changes nothing either.
+    while True:
         tracker = track(model, settings)
-        has_branches = tracker.taken_branches and INLINE not in settings.skipped_steps
-        is_settled = not (facts_were_stale or has_branches) and used == _outline(model)
-        if len(used) <= MAX_REPLANNED_VALUES:
-            # A plan is greedy, so planning its own result may still improve it. That is cheap to try here.
-            previous, planned = planned, _shape_arithmetic(model)
-            is_settled &= planned == previous
-        if is_settled or report.rewrites >= settings.max_rewrites:
+        if report.rounds == MAX_ROUNDS or report.rewrites >= settings.max_rewrites:
+            break
+        report.rounds += 1
+        if not improve(tracker, editor, budget, settings, report):
             break
     report.operators_after = count_operators(model)
     report.stored_bytes_after = editor.stored_bytes
@@ -91,34 +80,3 @@ def track(model: Model, settings: Settings) -> Tracker:
     tracker = Tracker(model, {**body_inferences(model), **settings.inferences})
     tracker.track(assumed_knowledge(model, settings.dims, settings.assume))
     return tracker
-
-
-def _shape_arithmetic(model: Model) -> list[tuple[int, str]]:
-    """Its operators with their places, unless it only reads shapes and joins them."""
-    nodes = enumerate(model.graph.walk())
-    steps = [(place, node.op) for place, node in nodes if any(value.facts.contents for value in node.outputs)]
-    return steps if any(op not in ("Shape", "Concat") for _, op in steps) else []
-
-
-def _outline(model: Model) -> list[Hashable]:
-    """All facts, but for the names of the dims born inside. If a fresh look changes them, rules may apply anew."""
-    numbers: dict[Dim, str] = {}
-
-    def renamed(sizes: Sequence[Size | None] | None) -> Hashable:
-        return sizes and tuple(
-            numbers.setdefault(size, str(len(numbers))) if isinstance(size, Dim) and size.is_inner else size
-            for size in sizes
-        )
-
-    facts = [value.facts for node in model.graph.walk() for value in node.outputs]
-    outlines = {
-        f: (
-            f.dtype,
-            renamed(f.shape),
-            renamed(f.contents),
-            f.items is None,
-            f.bounds if f.contents is None else None,
-        )
-        for f in dict.fromkeys(facts)
-    }
-    return [outlines[f] for f in facts]

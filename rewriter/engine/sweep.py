@@ -12,17 +12,23 @@ from ..operators import COMMUTATIVE, DIMS
 from ..patterns.blame import describe_error
 from ..patterns.matcher import Miss
 from ..patterns.rule import FaultyReplacement, Rule
-from ..patterns.site import Scope, Site
+from ..patterns.site import DRAFT, Scope, Site
 from .budget import Budget
 from .commit import commit, refined
 from .dispatch import Dispatch
-from .editor import Editor
+from .editor import Editor, graphs
 from .folding import Folder
-from .planning import Recipes
+from .lifting import Recipes, computes_dims
 from .report import Report
 from .settings import Settings
 
-FOLD, MERGE, INLINE = STEPS = ("fold_constants", "merge_duplicates", "inline_branches")
+FOLD, MERGE, INLINE, LIFT = STEPS = (
+    "fold_constants",
+    "merge_duplicates",
+    "inline_branches",
+    "reuse_known_dims",
+)
+DROP_COPY = "drop_identity"  # the rule whose work the writer undoes where an output needs a node of its own
 _SYMMETRIC = COMMUTATIVE - {"Max", "Min"}  # whose result for 0.0 and -0.0 depends on the order
 MAX_GENERATIONS = 100  # how many rewrites may lie between a node and the original one that it stands for
 
@@ -39,13 +45,19 @@ class Sweeper:
     ) -> None:
         self.site, self.editor, self.folder, self.budget, self.report = site, editor, folder, budget, report
         self.custom = set(settings.custom)
-        self.folds, self.merges, self.inlines = (step not in settings.skipped_steps for step in STEPS)
+        self.folds, self.merges, self.inlines, self.may_lift = (
+            s not in settings.skipped_steps for s in STEPS
+        )
+        self.drops_copies = any(rule.name == DROP_COPY for rule in settings.built_in)
+        self.lifts = False  # until the rules that want the graph as it was exported have had their turn
+        self.has_gained = False  # by more than what planning and writing may undo
         self.fuel = settings.max_rewrites
         self.watcher = settings.watcher
         self.recipes = Recipes()
+        self._passed: list[tuple[Node, Graph]] | None = None
         self.present = {node.op for node in site.model.graph.walk()} | {DIMS}
         self._scopes = {site.model.graph: site.scope}
-        self._near = self._everywhere = Dispatch((), self.present)
+        self._near = self._everywhere = self._no_rules = Dispatch((), self.present)
 
     def use(self, near_changes: Dispatch, everywhere: Dispatch) -> None:
         """Choose the rules for nodes that are new or downstream of a change, and those for all other nodes."""
@@ -58,6 +70,33 @@ class Sweeper:
         self._sweep_graph(self.site.model.graph)
         return self.editor.changes > changes
 
+    def drop_output_copies(self) -> None:
+        """Bypass the Identity nodes that give outputs, which may be those that an earlier run wrote."""
+        for graph in graphs(self.site.model.graph) if self.drops_copies else ():
+            for value in graph.outputs[:]:
+                if value.op == "Identity" and value.uses and value.facts.kind == "tensor":
+                    self._replace(DROP_COPY, value.producer, [(value, value.producer.inputs[0])])
+
+    def lift(self) -> None:
+        """A sweep without rules, after which placeholders stand for the arithmetic on dims."""
+        self.lifts = self.may_lift
+        for node in self.site.model.graph.walk() if self.site.sweep else ():
+            node.heat = 1
+        self.use(self._no_rules, self._no_rules)
+        # Most of it only feeds more of it. Such nodes are passed over, and go with their users.
+        passed = self._passed = []
+        self.sweep()
+        self._passed = None
+        for node, graph in passed:
+            if node.graph is not None:
+                node.heat = 1
+            elif node.out.facts.constant is not None:
+                self._spend(FOLD, node)
+            elif self._spend(LIFT, node):
+                self.recipes.note(node, graph, LIFT)
+        if any(node.graph for node, _ in passed):
+            self.sweep()
+
     def settle(self) -> bool:
         """Fold the constants that were left for the end. Whether there were any."""
         groups = self.folder.settle() if self.folds else []
@@ -68,6 +107,9 @@ class Sweeper:
         if sweep == 1:
             for value in graph.inputs:
                 site.note_holder(value)
+        for value in graph.inputs if self.folds else ():
+            if value.facts.constant is not None and value.uses:  # a loop carries it unchanged
+                self._replace(FOLD, graph.exit, [(value, site.model.constants.add(value.facts.constant))])
         pending = graph.nodes[::-1]
         done = graph.nodes = []
         while pending:
@@ -106,12 +148,21 @@ class Sweeper:
                 self._derive_again(node)
             if node.is_faulty:
                 return None
+            facts = node.outputs[0].facts
+            if (facts.contents is not None or facts.constant is not None) and self._is_known(node):
+                users = (user for value in node.outputs for user, _ in value.uses)
+                if self._passed is not None and all(map(self._is_known, users)):
+                    self._passed.append((node, self.site.scope.graph))
+                    return None
+                if facts.constant is None and (new_nodes := self._lift(node)) is not None:
+                    return new_nodes
         if (self.folds and self._fold(node)) or (node.operator.is_pure and self.merges and self._merge(node)):
             return []
         if node.op == DIMS:
             self.site.scope.integers[node.out.facts[:3]] = node.out
-        elif (new_nodes := self._try_rules(node, self._near)) is not None:
-            return new_nodes
+        elif node.op in self._near.root_ops or self.watcher:
+            if (new_nodes := self._try_rules(node, self._near)) is not None:
+                return new_nodes
         if heat > 1:
             for value in node.outputs:
                 for user, _ in value.uses:
@@ -140,6 +191,7 @@ class Sweeper:
             node.outputs
         ):
             self.editor.keep_results(node, used)
+            self.has_gained = True
         outer = site.scope
         for subgraph in node.subgraphs.values():
             if subgraph.is_faulty:  # if its fault became plain to see, runtimes would refuse the whole model
@@ -153,6 +205,26 @@ class Sweeper:
             site.open_graphs.remove(subgraph)
         site.scope = outer
         return None
+
+    def _is_known(self, node: Node) -> bool:
+        """Whether the facts alone say what the node gives, so that a constant or a placeholder takes its place."""
+        if len(node.outputs) == 1 and node.outputs[0].facts.constant is not None:
+            return self.folds
+        return self.lifts and computes_dims(node)
+
+    def _lift(self, node: Node) -> list[Node] | None:
+        try:
+            pairs = [(old, self.site.integers(*old.facts[:3])) for old in node.outputs if old.uses]
+        except Declined:
+            return None
+        if not self._spend(LIFT, node):
+            return None
+        placeholders = [new.node for _, new in pairs if new.node is not None and new.node.stamp == DRAFT]
+        for placeholder in placeholders:
+            self.editor.insert(placeholder, self.site.scope.graph)
+        self.recipes.note(node, self.site.scope.graph, LIFT)
+        self.editor.replace(pairs)
+        return placeholders
 
     def _fold(self, node: Node) -> bool:
         constants = self.site.model.constants
@@ -200,6 +272,7 @@ class Sweeper:
             return False
         report.rewrites += 1
         report.hits[name] += 1
+        self.has_gained |= name is not LIFT and not (node.op == "Identity" and _feeds_exit(node))
         if report.rewrites == self.fuel:
             report.last_rewrite = (name, str(node))
         return True
@@ -246,8 +319,7 @@ class Sweeper:
         new_nodes = commit(node, result, self.site, self.editor, self.budget, origin)
         self._spend(rule.name, node)
         if isinstance(result, Value) and result.op == DIMS:
-            node.origin = origin
-            self.recipes.note(node, self.site.scope.graph)
+            self.recipes.note(node, self.site.scope.graph, rule.name)
         if any(new.op not in self.present for new in new_nodes):
             self.present.update(new.op for new in new_nodes)
             self._near.refresh()

@@ -139,7 +139,6 @@ class Builder:
                 for old, new in zip(node.outputs, copy.outputs):
                     copies[old], new.declared = new, old.declared
                     new.name = "" if old.name == "" else None
-        ACTIVE_SITE.get().facts_are_stale = True
         return [copies.get(value) or value for value in body.outputs]
 
 

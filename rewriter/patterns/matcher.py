@@ -62,8 +62,7 @@ class Variant:
         self._slots = {"out": 0, "outs": 1}
         self._converters: dict[str, Callable[[Value], Any]] = {}
         self._add_call(tree, 0, 1)
-        self.needs_known_result = Demand.KNOWN in demands_of(parameters.get("out"))
-        if self.needs_known_result:
+        if Demand.KNOWN in demands_of(parameters.get("out")):
             self.checks.append(_Check(_is_known, 0, 0, f"`out` ({{}}) {Demand.KNOWN.value}"))
         # What the pattern itself says tells nodes apart best, so it is checked ahead of the annotations.
         self.checks.sort(key=lambda check: check.test not in (_is_literal, _is_attribute, _is_same))

@@ -43,7 +43,6 @@ class Site:
         self.scope = Scope(model.graph, None)
         self.sweep = 0
         self.open_graphs = {model.graph}
-        self.facts_are_stale = False  # a rule did something that a new pass of the tracker can learn from
         self._input_dims = {size for value in model.graph.inputs for size in input_facts(value).shape or ()}
         self._operators: dict[Hashable, Operator] = {}
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 
-from ..engine.sweep import FOLD, INLINE, MERGE
+from ..engine.sweep import FOLD, INLINE, LIFT, MERGE
 from ..patterns import Phase, Rule
 from .selection import STEP_GROUP, built_in_rules
 
@@ -20,6 +20,7 @@ _STEPS = {
     FOLD: "Computes the nodes whose results are constant, unless the stored tensors would grow.",
     MERGE: "Keeps one of several deterministic nodes that have the same operands and attributes.",
     INLINE: "Replaces an If that can go only one way by that branch.",
+    LIFT: "Computes each integer that is known in terms of dims once, from the earliest values with those dims.",
 }
 
 

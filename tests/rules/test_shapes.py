@@ -10,7 +10,7 @@ DIMS = "p = Shape<end=1>(cache); s = Shape<end=1>(x);"
 @pytest.mark.parametrize(
     ("body", "fires"),
     [
-        (DIMS + "t = Add(p, s); y = Abs(t)", True),
+        (DIMS + "t = Add(p, s); u = Unsqueeze(t, [0]); y = Abs(u)", True),
         ("e = Exp(x); a = Add(e, 1.0); y = Abs(a)", True),
         (DIMS + "t = Sub(p, [5]); y = Abs(t)", False),
         (DIMS + "t = Sub(p, s); y = Abs(t)", False),
@@ -41,6 +41,12 @@ def test_a_dim_that_depends_on_data_is_read_where_it_is_born():
         "Shape": 1,
         "Mul": 1,
     }
+
+
+def test_a_sum_of_dims_needs_no_abs():
+    assert "Abs" not in operators(
+        check_rule(model(TWO, DIMS + "t = Add(p, s); y = Abs(t)"), "reuse_known_dims")
+    )
 
 
 def test_planning_is_no_worse_than_the_original():
