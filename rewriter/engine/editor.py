@@ -37,6 +37,13 @@ class Editor:
 
     def replace(self, pairs: Collection[tuple[Value, Value]]) -> None:
         """Give each old value's users the new one, and remove what is dead then."""
+        self.redirect(pairs)
+        self.remove_dead(
+            [value.node for pair in pairs for value in pair if value.node is not None and not value.uses]
+        )
+
+    def redirect(self, pairs: Iterable[tuple[Value, Value]]) -> None:
+        """Give each old value's users the new one. The caller removes what is dead."""
         self.changes += 1
         reach = self.reach
         for old, new in pairs:
@@ -47,9 +54,6 @@ class Editor:
                 node.heat = reach
             new.uses.update(old.uses)
             old.uses = {}
-        self.remove_dead(
-            [value.node for pair in pairs for value in pair if value.node is not None and not value.uses]
-        )
 
     def remove_dead(self, candidates: list[Node]) -> None:
         """Remove those of the nodes whose results nobody reads, and whatever only they needed."""

@@ -56,7 +56,9 @@ def plan_shape_arithmetic(site: Site, editor: Editor, recipes: Recipes) -> Count
     planner = _Planner(site.model.graph, None, site, editor, recipes)
     for value in site.model.graph.inputs:
         planner.note_shape(value, input_facts(value).shape, is_cheap=True)
+    placeholders = [node for node in site.model.graph.walk() if node.op == DIMS]
     planner.run()
+    editor.remove_dead(placeholders)  # only now, since a plan may read what only a placeholder kept alive
     return Counter(recipes.replaced_by[node] for node in recipes.revived)
 
 
@@ -123,7 +125,7 @@ class _Planner:
         with self.graph.knowledge.active():
             plan = self._plan(placeholder.facts[:3], 0)  # type: ignore[arg-type]
         assert plan is not None, f"no way to compute {placeholder}"
-        self.editor.replace([(placeholder, self._emit(plan))])
+        self.editor.redirect([(placeholder, self._emit(plan))])
 
     def _emit(self, plan: Step | Value) -> Value:
         if isinstance(plan, Value):

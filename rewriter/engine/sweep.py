@@ -214,7 +214,7 @@ class Sweeper:
 
     def _lift(self, node: Node) -> list[Node] | None:
         try:
-            pairs = [(old, self.site.integers(*old.facts[:3])) for old in node.outputs if old.uses]
+            pairs = [(old, self.site.integers(*old.facts[:3])) for old in node.outputs if old.uses]  # type: ignore[arg-type]
         except Declined:
             return None
         if not self._spend(LIFT, node):
