@@ -14,17 +14,10 @@ from ..graph.model import OLDEST_OPSET
 from .opset_corrections import CORRECTIONS, CannotConvertError, Upgrade, refuse_changes_of_meaning
 from .opset_facts import DEFAULT_DOMAINS, BodyFacts, inference_fault
 from .opset_inlining import inline_functions
+from .opset_kernels import opset_limits
 from .opset_samples import Sample, Samples
 from .protos import Body, nested, training_graphs, without_weights
 
-# onnxruntime has no kernel for the next version of these, so a model that runs would stop running.
-LAST_OPSET_WITH_KERNEL = {
-    **dict.fromkeys(("Bernoulli", "Multinomial", "GlobalLpPool", "MaxRoiPool", "RoiAlign"), 21),
-    **dict.fromkeys(("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"), 21),
-    **dict.fromkeys(
-        ("DequantizeLinear", "QuantizeLinear", "Optional", "OptionalGetElement", "OptionalHasElement"), 27
-    ),
-}
 # Their attributes are weights or graphs, and their versions only add attributes and types.
 _CARRIED_OVER = {"Constant", "If", "Loop", "Scan", "SequenceMap"}
 # Upgrades that are valid for some types only. All downgrades are.
@@ -43,12 +36,6 @@ def convert_opset(bundle: Bundle, opset: int) -> Bundle:
         raise OptionError(f"Cannot convert to opset {opset}. Choose one from {OLDEST_OPSET} to {newest}.")
     if old and old > newest:
         raise OptionError(f"The model's opset {old} is newer than the installed onnx knows. Upgrade onnx.")
-    limit, op_type = newest_runnable_opset(bundle)
-    if op_type and opset > limit:
-        raise OptionError(
-            f"Cannot convert to opset {opset}: onnxruntime runs {op_type} only up to opset {limit}. "
-            f"Choose opset {limit} or lower."
-        )
     try:
         result, lacked_rank = _converted_copy(bundle, opset, None)
         if lacked_rank:  # onnx infers more ranks at newer opsets, and each one saves three nodes
@@ -71,17 +58,8 @@ def convert_opset(bundle: Bundle, opset: int) -> Bundle:
 
 def newest_runnable_opset(bundle: Bundle) -> tuple[int, str | None]:
     """The newest opset at which the model runs in onnxruntime, and the operator that sets this limit."""
-    model = bundle.proto
-    old = _opset_of(model) or 0
-    limits = [
-        (limit, node.op_type)
-        for body in nested(model.graph, *model.functions)
-        for node in body.node
-        if (limit := LAST_OPSET_WITH_KERNEL.get(node.op_type))
-        and old <= limit
-        and node.domain in DEFAULT_DOMAINS
-    ]
-    return min(limits) if limits else (onnx.defs.onnx_opset_version(), None)
+    limits = opset_limits(bundle, _opset_of(bundle.proto) or 0)
+    return min(limits, default=(onnx.defs.onnx_opset_version(), None))
 
 
 def _converted_copy(bundle: Bundle, opset: int, model_to_infer: ModelProto | None) -> tuple[Bundle, bool]:

@@ -4,6 +4,7 @@ import onnxruntime
 import pytest
 from onnx import helper
 
+import rewriter
 from rewriter.errors import OptionError
 from rewriter.files import convert_opset, from_bundle, newest_runnable_opset, to_bundle
 
@@ -200,10 +201,20 @@ def test_a_default_behind_an_omitted_attribute_is_refused():
 def test_no_conversion_past_the_last_kernel():
     model = parse(15, f"{X} {{ y = RandomNormalLike(x) }}")
     assert newest_runnable_opset(to_bundle(model)) == (21, "RandomNormalLike")
-    with pytest.raises(OptionError, match="Choose opset 21 or lower"):
-        convert(model, 23)
     result = convert(model, 21)
     assert run(result).shape == (2, 4, 4, 6)
     result.opset_import[0].version = 22
     with pytest.raises(Exception, match="NOT_IMPLEMENTED"):  # once this runs, the limit can go
         run(result)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "op", "limit"),
+    [("double", "LeakyRelu", 18), ("double", "HardSwish", 18), ("int64", "Relu", 18), ("double", "Relu", 23)],
+)
+@pytest.mark.filterwarnings("ignore:The result is at opset 18")
+def test_a_type_that_runs_through_a_function_body_keeps_its_opset(dtype, op, limit):
+    model = parse(18, f"({dtype}[2] x) => ({dtype}[2] y) {{ n = Neg(x)  y = {op}(n) }}")
+    result = rewriter.optimize(model, opset=23)
+    assert result.opset_import[0].version == limit
+    assert rewriter.verify(model, result).status == "equal"
