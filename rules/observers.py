@@ -9,6 +9,7 @@ from rewriter import Node, Value, need
 from .cuts import LAYOUTS
 
 _MAX_FOLLOWED = 32  # values
+_ABSORBING = -64  # a float16 term below this rounds a visible part of the other away
 # The sign of a zero sum counts as rounding, and the other operators give one result for both zeros.
 _BLIND_TO_SIGN = frozenset(
     """Abs Add AveragePool BatchNormalization Conv ConvTranspose Einsum Exp Gemm GlobalAveragePool
@@ -32,6 +33,21 @@ def need_no_last_bit(value: Value) -> None:
     """Decline if the value goes on to be rounded or compared: Floor(41 * (1 / 41)) is 0."""
     is_seen = _reaches(value, _jumps, lambda user: user.op in _EXACT)
     need(not is_seen, "the result is rounded or compared, so its last bit matters")
+
+
+def need_no_rounding_of_scores(x: Value, view: Value) -> None:
+    """Decline if the float16 sum `x` may have a mask in it, and `view` takes it to a Softmax.
+
+    onnxruntime computes float16 in float32, and rounds only where two views follow each other. Rounding takes the
+    scores out of a row that is masked throughout, which changes what Softmax makes of it.
+    """
+    if x.dtype == TensorProto.FLOAT16 and x.op == "Add" and all(map(_may_absorb, x.producer.inputs)):
+        is_seen = _reaches(view, lambda user, _: user.op == "Softmax", lambda user: user.op in _EXACT)
+        need(not is_seen, "the views round masked float16 scores")
+
+
+def _may_absorb(term: Value) -> bool:
+    return bool(term.array.min(initial=0) < _ABSORBING if term.is_constant else term.bounds.low < _ABSORBING)
 
 
 def _tells_zeros_apart(user: Node, value: Value) -> bool:

@@ -8,6 +8,7 @@ from rewriter import ELEMENTWISE, VIEWS, Ints, Node, Phase, Unshared, Value, nee
 
 from .cuts import order_of
 from .index_maps import IndexMap, broadcast_across_view, index_maps
+from .observers import need_no_rounding_of_scores
 
 MAX_REGION = 16
 
@@ -77,6 +78,8 @@ def cancel_layout_across_elementwise(inner: Unshared, out: Value) -> Value:
     region, leaves = _region(inner, keeps_rows)
     need(region, "the operator depends on the layout")
     if is_view:
+        if any(user.op in VIEWS for user in out.users):
+            need_no_rounding_of_scores(inner, out)
         move: Callable[[Value], Value] = lambda x: broadcast_across_view(x, inner.shape, out.shape)  # noqa: E731
         inverses = [x for x in leaves if x.op in VIEWS and x.producer.inputs[0].facts.shape == out.shape]
     else:

@@ -124,3 +124,18 @@ def test_unflatten_never_has_allowzero_beside_a_minus_one(allowzero):
     )
     numbers = [n for tensor in result.graph.initializer for n in onnx.numpy_helper.to_array(tensor).flat]
     assert (-1 in numbers) != target_of(result)[1]
+
+
+@pytest.mark.parametrize("opset", [18, 23])
+@pytest.mark.parametrize(
+    ("floats", "fill", "is_kept"),
+    [("float16", "-65504.0", True), ("float16", "-1.0", False), ("float32", "-65504.0", False)],
+)
+def test_two_views_that_round_masked_half_scores_stay(floats, fill, is_kept, opset):
+    dtype = floats.removesuffix("32")
+    body = f"""s = MatMul(q, k); m = Where(kept, 0.0, {fill}); a = Add(s, m); b = Reshape(a, [2,3,3]);
+        c = Reshape(b, [1,2,3,3]); d = Add(c, bias); p = Softmax(d); y = MatMul(p, q)"""
+    inputs = f"{dtype}[1,2,3,4] q, {dtype}[1,2,4,3] k, bool[3,3] kept, {dtype}[3,3] bias"
+    original = model(inputs, body, opset=opset, floats=floats)
+    result = check_rule(original, "merge_reshapes", not is_kept, feeds={"kept": np.zeros((3, 3), bool)})
+    assert operators(result)["Reshape"] == 2 * is_kept
