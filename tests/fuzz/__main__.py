@@ -30,6 +30,7 @@ def main() -> int:
     print(
         "Never reached:", ", ".join(rule.name for rule in built_in_rules() if rule.name not in findings.hits)
     )
+    print("Runs that met a stated limit:", dict(findings.excused) or "none")
     failed = sum(map(len, findings.seeds.values()))
     print(f"{failed} of {findings.checked} graphs failed in {seconds:.0f} s.", end=" ")
     print(f"onnxruntime could not run {args.count - findings.checked} more.")

@@ -21,11 +21,13 @@ BATCH = 500  # seeds for one process
 class Findings:
     checked: int = 0  # graphs whose original ran
     hits: Counter[str] = field(default_factory=Counter)
+    excused: Counter[str] = field(default_factory=Counter)  # runs, by the stated limit that they met
     seeds: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))  # by kind of fault
 
     def add(self, other: "Findings") -> None:
         self.checked += other.checked
         self.hits += other.hits
+        self.excused += other.excused
         for kind, seeds in other.seeds.items():
             self.seeds[kind] += seeds
 
@@ -42,7 +44,7 @@ def check_together(seeds: range, reached: ctypes.c_int) -> Findings:
         restart_clock()
         case = generate(seed)
         if runs := reference_runs(case):
-            findings.note(seed, find_fault(case, runs, findings.hits))
+            findings.note(seed, find_fault(case, runs, findings.hits, findings.excused))
     return findings
 
 

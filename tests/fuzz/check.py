@@ -3,6 +3,7 @@
 import contextlib
 import re
 import traceback
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,8 +12,9 @@ import numpy as np
 import onnx
 
 import rewriter
+from rewriter.files import newest_runnable_opset, to_bundle
 
-from . import rounding
+from . import limits, rounding
 from .generate import Case
 from .isolation import Died, apart
 from .runtime import run, session, with_inner_outputs
@@ -67,7 +69,8 @@ def check_interface(case: Case, result: onnx.ModelProto) -> None:
         fixed = [[dim.dim_value for dim in value.type.tensor_type.shape.dim] for value in model.graph.input]
         return [types, fixed, opset or {entry.domain: entry.version for entry in model.opset_import}.get("")]
 
-    before, after = interface(case.model, case.opset), interface(result)
+    opset = case.opset and min(case.opset, newest_runnable_opset(to_bundle(case.model))[0])
+    before, after = interface(case.model, opset), interface(result)
     if before != after:
         raise Fault("the interface changes", f"{before} becomes {after}")
 
@@ -103,50 +106,42 @@ def check_output(case: Case, index: int, name: str, want: np.ndarray, got: np.nd
         raise fault(kind, f"has {got[wrong][:4]} for {want[wrong][:4]}")
 
 
-def is_past_attentions_limits(model: onnx.ModelProto, arrays: dict[str, np.ndarray]) -> bool:
-    """The stated limits of fused attention: no scores, or a Where or a guard that hides some that are not finite."""
-    for node in model.graph.node:
-        if node.op_type == "Softmax" and node.output[0] in arrays and arrays[node.output[0]].size == 0:
-            return True
-    masked = {node.input[0] for node in model.graph.node if node.op_type == "Softmax"}
-    masked |= {
-        node.input[0] for node in model.graph.node if "Cast" in node.op_type and node.output[0] in masked
-    }
-    fills = [node for node in model.graph.node if node.op_type == "Where" and node.output[0] in masked]
-    scores = [arrays[name] for node in fills for name in node.input[1:] if name in arrays]
-    if any(node.op_type == "IsNaN" for node in model.graph.node):  # which hides a NaN in the cache
-        cached = {node.input[0] for node in model.graph.node if node.op_type == "Concat"}
-        scores += [arrays[value.name] for value in model.graph.input if value.name in cached & arrays.keys()]
-    return any(array.ndim > 1 and not np.isfinite(array).all() for array in scores)
-
-
-def check_result(case: Case, result: onnx.ModelProto, runs: Runs) -> None:
+def check_result(case: Case, result: onnx.ModelProto, runs: Runs, excused: Counter) -> None:
     check_interface(case, result)
     if (complaint := checker_complaint(result)) and not checker_complaint(case.model):
         raise Fault("onnx's checker refuses the result", complaint)
     with blame_exceptions_on("loading the result"):
         runner = session(result)
-    has_attention = any(node.op_type == "Attention" for node in result.graph.node)
     for index, expected in runs.items():
-        if has_attention and is_past_attentions_limits(case.model, expected):
+        try:
+            with blame_exceptions_on("running the result"):
+                outputs = run(runner, case.feeds[index])
+        except Fault as fault:
+            if not limits.is_empty_attention(fault):
+                raise
+            excused[limits.EMPTY_ATTENTION] += 1
             continue
-        with blame_exceptions_on("running the result"):
-            outputs = run(runner, case.feeds[index])
-        for name, got in outputs.items():
-            check_output(case, index, name, expected[name], got)
+        try:
+            for name, got in outputs.items():
+                check_output(case, index, name, expected[name], got)
+        except Fault:
+            if not (limit := limits.limit_met(case.model, result, case.feeds[index], expected)):
+                raise
+            excused[limit] += 1
         check_shapes("the result declares a wrong shape", result, {index: case.feeds[index] | outputs})
 
 
 def optimize(case: Case, model: onnx.ModelProto, hits: Counter) -> onnx.ModelProto:
     report = rewriter.Report()
-    with blame_exceptions_on("optimize"):
+    with blame_exceptions_on("optimize"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The result is at opset")
         result = rewriter.optimize(model, opset=case.opset, report=report)
     hits.update(report.hits)
     return result
 
 
-def check(case: Case, runs: Runs, hits: Counter) -> None:
-    """Raise the first Fault, and count the rules that fired."""
+def check(case: Case, runs: Runs, hits: Counter, excused: Counter) -> None:
+    """Raise the first Fault. Count the rules that fired, and the runs that met a stated limit."""
     before = case.model.SerializeToString()
     with blame_exceptions_on("infer_shapes"):
         annotated = rewriter.infer_shapes(case.model)
@@ -154,14 +149,14 @@ def check(case: Case, runs: Runs, hits: Counter) -> None:
     result = optimize(case, case.model, hits)
     if case.model.SerializeToString() != before:
         raise Fault("the caller's model changes", "")
-    check_result(case, result, runs)
+    check_result(case, result, runs, excused)
     if optimize(case, result, late_hits := Counter()) != result:
         raise Fault("a second run changes the model", f"by {sorted(late_hits) or 'no rule'}")
 
 
-def find_fault(case: Case, runs: Runs, hits: Counter) -> Fault | None:
+def find_fault(case: Case, runs: Runs, hits: Counter, excused: Counter) -> Fault | None:
     try:
-        check(case, runs, hits)
+        check(case, runs, hits, excused)
     except Fault as fault:
         return fault
     return None
@@ -174,6 +169,6 @@ def examine_apart(case: Case) -> tuple[Runs, Fault | None]:
     except Died:
         return {}, None
     try:
-        return runs, apart(find_fault, case, runs, Counter()) if runs else None
+        return runs, apart(find_fault, case, runs, Counter(), Counter()) if runs else None
     except Died as death:
         return runs, Fault("a crash or a hang", str(death))

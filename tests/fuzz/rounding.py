@@ -12,6 +12,7 @@ from .runtime import Feed, run, session
 TRIALS = 12
 NOISE = 0.05  # as a share of a value's tolerance
 MARGIN = 4  # over the largest change that the noise made
+POLE = 1e4
 
 
 def gaps(want: np.ndarray, got: np.ndarray) -> np.ndarray:
@@ -57,4 +58,6 @@ def sensitivity(case: Case, feed: Feed, name: str, want: np.ndarray) -> np.ndarr
         for body in (noisy.graph, *noisy.functions):
             add_noise(body, case, rng)
         largest = np.maximum(largest, gaps(want, run(session(noisy), feed)[name]))
-    return MARGIN * largest
+    # A huge element that the noise moves by its own size lies at a pole, where rounding may also give infinity.
+    is_at_pole = (np.abs(want) > POLE) & (2 * largest > np.abs(want))
+    return np.where(is_at_pole, np.inf, MARGIN * largest)

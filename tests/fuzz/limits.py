@@ -1,0 +1,79 @@
+"""Recognises the differences that docs/promise.md states as limits. A campaign counts them apart from faults."""
+
+import re
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from .rounding import gaps
+from .runtime import Feed, run, session
+
+EMPTY_ATTENTION = "Attention refuses an empty tensor"
+Arrays = dict[str, np.ndarray]
+
+
+def is_empty_attention(error: Exception) -> bool:
+    return bool(re.search(r"running Attention node.*(batch_size|sequence_length) > 0 was false", str(error)))
+
+
+def limit_met(original: onnx.ModelProto, result: onnx.ModelProto, feed: Feed, arrays: Arrays) -> str | None:
+    """The limit that explains why the outputs differ. `arrays` has the original's inner values."""
+    operators = {node.op_type for node in result.graph.node}
+    if "Attention" in operators and hides_scores(original, arrays):
+        return "Attention shows a hidden NaN"
+    if "Gelu" in operators and overflows_in_gelu(result, arrays):
+        return "Gelu does not overflow"
+    halves = [array for array in arrays.values() if array.dtype == np.float16]
+    if not all(np.isfinite(array).all() for array in halves) and agree_if_rounded(original, result, feed):
+        return "float16 overflows elsewhere"
+    return None
+
+
+def hides_scores(model: onnx.ModelProto, arrays: Arrays) -> bool:
+    """Whether a Where mask covers scores that are not finite, or a guard covers such a cache."""
+    nodes = model.graph.node
+    masked = {node.input[0] for node in nodes if node.op_type == "Softmax"}
+    masked |= {node.input[0] for node in nodes if "Cast" in node.op_type and node.output[0] in masked}
+    fills = [node for node in nodes if node.op_type == "Where" and node.output[0] in masked]
+    scores = [arrays[name] for node in fills for name in node.input[1:] if name in arrays]
+    if any(node.op_type == "IsNaN" for node in nodes):
+        cached = {node.input[0] for node in nodes if node.op_type == "Concat"}
+        scores += [arrays[value.name] for value in model.graph.input if value.name in cached & arrays.keys()]
+    return any(array.ndim > 1 and not np.isfinite(array).all() for array in scores)
+
+
+def overflows_in_gelu(result: onnx.ModelProto, arrays: Arrays) -> bool:
+    """Whether a Gelu gets a finite number whose double is not."""
+    names = [node.input[0] for node in result.graph.node if node.op_type == "Gelu"]
+    operands = [arrays[name] for name in names if name in arrays]
+    return any((np.isfinite(x) & (np.abs(x) > np.finfo(x.dtype).max / 2)).any() for x in operands)
+
+
+def agree_if_rounded(original: onnx.ModelProto, result: onnx.ModelProto, feed: Feed) -> bool:
+    """onnxruntime computes a run of float16 operators in float32. Two Identity nodes in a row end such a run."""
+    outputs = []
+    for model in (original, result):
+        strict = onnx.ModelProto()
+        strict.CopyFrom(model)
+        for body in (strict.graph, *strict.functions):
+            copy_each_result(body)
+        outputs.append(run(session(strict), feed))
+    want, got = outputs
+    return all(want[name].shape == got[name].shape and not gaps(want[name], got[name]).any() for name in want)
+
+
+def copy_each_result(body: onnx.GraphProto | onnx.FunctionProto) -> None:
+    nodes = []
+    for node in body.node:
+        nodes.append(node)
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                copy_each_result(attribute.g)
+        for index, name in enumerate(node.output):
+            if name and not re.search("Sequence|Optional|Constant$", node.op_type):
+                node.output[index] = f"{name}_wide"
+                nodes.append(helper.make_node("Identity", [f"{name}_wide"], [f"{name}_copy"]))
+                nodes.append(helper.make_node("Identity", [f"{name}_copy"], [name]))
+    del body.node[:]
+    body.node.extend(nodes)
