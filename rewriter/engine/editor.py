@@ -33,6 +33,8 @@ class Editor:
             if value is not None:
                 if not value.uses:
                     self.stored_bytes += stored_size(value)
+                if value.node is not None:
+                    value.node.heat = value.node.heat or 1
                 value.uses[node, index] = None
 
     def replace(self, pairs: Collection[tuple[Value, Value]]) -> None:
@@ -52,6 +54,8 @@ class Editor:
             for node, index in old.uses:
                 node.inputs[index] = new
                 node.heat = reach
+            if new.node is not None:
+                new.node.heat = new.node.heat or 1  # some rules look at a node's users
             new.uses.update(old.uses)
             old.uses = {}
 

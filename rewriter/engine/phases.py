@@ -74,7 +74,8 @@ def _run_phase(sweeper: Sweeper, phases: dict[Rule, Phase], phase: Phase, untrie
         history.append(report.hits.copy())
         if not sweeper.sweep() and (phase is Phase.FIRST or not sweeper.settle()):
             return
-        sweeper.use(active, dispatch(Phase.FUSE))
+        # What the last phase misses far from any change, the next round finds.
+        sweeper.use(active, dispatch(Phase.FUSE) if phase is Phase.FUSE else sweeper.no_rules)
         if report.rewrites - history[0].total() > MAX_REWRITES_PER_NODE * (report.nodes_before + 10):
             break
     looping = [rule for rule in phases if report.hits[rule.name] > history[len(history) // 2][rule.name]]

@@ -57,7 +57,7 @@ class Sweeper:
         self._passed: list[tuple[Node, Graph]] | None = None
         self.present = {node.op for node in site.model.graph.walk()} | {DIMS}
         self._scopes = {site.model.graph: site.scope}
-        self._near = self._everywhere = self._no_rules = Dispatch((), self.present)
+        self._near = self._everywhere = self.no_rules = Dispatch((), self.present)
 
     def use(self, near_changes: Dispatch, everywhere: Dispatch) -> None:
         """Choose the rules for nodes that are new or downstream of a change, and those for all other nodes."""
@@ -82,7 +82,7 @@ class Sweeper:
         self.lifts = self.may_lift
         for node in self.site.model.graph.walk() if self.site.sweep else ():
             node.heat = 1
-        self.use(self._no_rules, self._no_rules)
+        self.use(self.no_rules, self.no_rules)
         # Most of it only feeds more of it. Such nodes are passed over, and go with their users.
         passed = self._passed = []
         self.sweep()
