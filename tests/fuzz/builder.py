@@ -50,6 +50,7 @@ class Builder(random.Random):
         self.inputs: dict[Value, list[np.ndarray]] = {}  # with what each run feeds
         self.outputs: list[Value] = []  # beside those that nothing uses
         self.functions: list[onnx.FunctionProto] = []
+        self.other_opsets: dict[str, int] = {}  # by domain
         self.values: dict[str, Value] = {}
         self.counter = itertools.count()
         self.dims = [self.new_dim(size) for size in self.sample([2, 3, 4, 5], 3)]
@@ -62,6 +63,17 @@ class Builder(random.Random):
     def near(self, usual, *misses):
         """Mostly what a rule looks for, and now and then something that it must not take for it."""
         return self.choice(misses) if self.chance(NEAR_MISS) else usual
+
+    def maybe_shared(self, value: Value) -> Value:
+        """As a near miss, an inner value is an output too, so that a rewrite cannot do away with it."""
+        if self.chance(NEAR_MISS):
+            self.outputs.append(value)
+        return value
+
+    def maybe_unread(self, *values: Value) -> None:
+        """Keep most of these from becoming outputs just because nothing reads them."""
+        for value in values:
+            value.used = self.chance(0.8)
 
     def new_dim(self, first: int) -> Dynamic:
         return Dynamic([first, self.choice([1, 1, 2]), self.choice([0, 0, 1, 3]), self.randint(0, 7)])

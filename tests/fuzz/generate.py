@@ -61,6 +61,7 @@ def generate(seed: int) -> Case:
     opsets = [helper.make_opsetid("", g.opset)]
     ir_version = max(8 if g.functions else 4, helper.find_min_ir_version_for(opsets))
     opsets += [helper.make_opsetid(DOMAIN, 1)] * bool(g.functions)
+    opsets += [helper.make_opsetid(*entry) for entry in g.other_opsets.items()]
     graph = helper.make_graph(g.scope.nodes, f"seed{seed}", [], outputs, g.scope.initializers)
     model = helper.make_model(graph, opset_imports=opsets, functions=g.functions, ir_version=ir_version)
     feeds = {run: {value.name: fed[run] for value, fed in g.inputs.items()} for run in sorted(g.valid_runs)}

@@ -185,6 +185,11 @@ def expand(x: Value, shape: Shape) -> Value:
     return g.node("Expand", [x, target], result)
 
 
+def tile(x: Value, repeats: Shape) -> Value:
+    g = x.builder
+    return g.node("Tile", [x, compute_shape(g, repeats)], [a * b for a, b in zip(x.shape, repeats)])
+
+
 def filled(g: Builder, shape: Shape, number: float, dtype: np.dtype) -> Value:
     fill = numpy_helper.from_array(np.array([number]).astype(dtype))
     is_default = number == 0 and dtype == FLOAT32
