@@ -184,3 +184,19 @@ def quantize(g: Builder) -> None:
         g.node("QuantizeLinear", [y, g.near(grid[0], g.constant(1, FLOAT32)), grid[1]], y.shape, dtype)
     else:
         wander(g, y, "any")
+
+
+@motif()
+def clip_and_quantize(g: Builder) -> None:
+    x = g.input(FLOAT32, g.shape(g.randint(1, 3)), tame=True)
+    dtype, scale = g.choice([INT8, UINT8]), g.choice([2**-7, 2**-6, 0.01])
+    least, most = (-128, 127) if dtype == INT8 else (0, 255)
+    zero = g.choice([least, least, 0, 3])
+    if g.chance(0.4):
+        clipped = g.unary("Relu", x)
+    else:  # around the limits that just round to the ends of the range
+        slack = [0, 0, 0, 9, -0.4, -0.5, -0.6, -1]
+        low, high = (least - zero - g.choice(slack)) * scale, (most - zero + g.choice(slack)) * scale
+        clipped = g.unary("Clip", x, min=g.near(low, None), max=g.near(high, None))
+    operands = [g.maybe_shared(clipped), g.constant(scale, FLOAT32), g.near(g.constant(zero, dtype), None)]
+    g.node("QuantizeLinear", operands, x.shape, dtype if operands[2] else UINT8)

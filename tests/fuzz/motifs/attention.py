@@ -9,7 +9,7 @@ from ..builder import Builder, need
 from ..ops import END
 from ..sizes import Dim
 from ..value import BOOL, FLOAT16, FLOAT32, Value
-from .composites import divide
+from .composites import divide, same
 from .registry import motif
 
 
@@ -55,6 +55,35 @@ def rotate(g: Builder, *tensors: Value) -> list[Value]:
 @motif(2)
 def rotary_embedding(g: Builder) -> None:
     rotate(g, g.tensor(g.float_type, (*g.shape(3), g.choice([2, 4, 8]))))
+
+
+@motif(2)
+def rotary_embedding_from_parts(g: Builder) -> None:
+    leading, half = g.shape(g.near(g.choice([2, 3, 3]), 1)), g.choice([1, 2, 4])
+    x, interleaved = g.tensor(g.float_type, (*leading, 2 * half)), g.opset >= 10 and g.chance(0.5)
+    if g.near(interleaved, not interleaved):
+        a, b = (ops.sliced(x, -1, start, END, 2) for start in (0, 1))
+    elif g.chance(0.4):
+        a, b = ops.split(x, -1, [half, half])
+    else:
+        a, b = ops.sliced(x, -1, 0, half), ops.sliced(x, -1, half, END)
+    a, b = g.near((a, b), (b, a))
+    rows = [g.choice([1, dim]) if dim != 1 else g.near(1, g.dim()) for dim in leading]
+    shape = g.choice(
+        [(*rows, half), (*rows[1:], half), g.near((*rows[-1:], half), (*rows, 1)), (1, *rows, half)]
+    )
+    cos, sin = g.input(x.dtype, shape), g.input(x.dtype, g.near(shape, shape[1:]))
+    parts = [a * cos - b * sin, g.elementwise(g.near("Add", "Sub"), b * same(g, cos), a * sin)]
+    parts = g.near(parts, parts[::-1])
+    if not interleaved:
+        ops.concat(parts, g.near(-1, -2))
+        return
+    by_reshape = g.chance(0.3)
+    columns = [
+        ops.reshape(part, (*a.shape, 1)) if by_reshape else ops.unsqueeze(part, [-1]) for part in parts
+    ]
+    pairs = ops.concat(columns, g.near(-1, -2))
+    ops.reshape(pairs, (*columns[0].shape[:-2], 2 * half))
 
 
 def split_heads(g: Builder, x: Value, width: int) -> Value:
@@ -163,3 +192,49 @@ def attention(g: Builder) -> None:
         ops.reshape(
             ops.transpose(y, g.near([0, 2, 1, 3], [0, 1, 2, 3])), (batch, length, shared * times * width)
         )
+
+
+@motif(2)
+def guarded_self_attention(g: Builder) -> None:
+    """On normalized tokens, where the guard against NaN may be idle."""
+    batch, length, heads, width = g.dim(), g.dim(), g.randint(1, 2), 2
+    x = g.input(g.float_type, (batch, length, 4))
+    gain = g.weight(x.dtype, (4,))
+    tokens = g.node("LayerNormalization", [x, gain], x.shape, epsilon=g.near(None, 0.0))
+    queries, keys, values = (
+        split_heads(g, ops.linear(same(g, tokens), heads * width), width) for _ in range(3)
+    )
+    scores = scaled_scores(g, queries, keys)
+    weights = ops.softmax(masked(g, scores) if g.chance(0.6) else scores, g.near(-1, -2))
+    ops.matmul(g.maybe_shared(g.elementwise("Where", g.elementwise("IsNaN", weights), 0, weights)), values)
+
+
+@motif()
+def attention_with_folded_heads(g: Builder) -> None:
+    """The query heads that share keys and values lie in the rows of one matrix."""
+    batch, length, others, width = g.dim(), g.dim(), g.dim(), g.choice([2, 4])
+    shared, times = g.randint(1, 2), g.randint(2, 3)
+    g.require(lambda *sizes: min(sizes) > 0, batch, length, others)
+    unfolded = (batch, shared * times, length, width)
+    queries = g.input(g.float_type, g.near(unfolded, (batch, length, shared * times, width)), tame=True)
+    queries = ops.reshape(queries, (batch, shared, times * length, width))
+    keys, values = (g.input(g.float_type, (batch, shared, others, width), tame=True) for _ in range(2))
+    leading = g.near(g.choice([(), (batch, 1)]), (1, shared))
+    match g.randrange(4):
+        case 0:
+            mask = None
+        case 1:
+            mask = g.input(g.float_type, (*leading, g.near(1, times * length), others), tame=True)
+        case _:
+            rows, repeats = g.near((length, times), (times, length))
+            mask = g.input(g.float_type, (*leading, rows, others), tame=True)
+            mask = ops.tile(mask, (*[1] * len(leading), repeats, 1))
+    if g.opset >= 23 and g.chance(0.6):
+        if mask:  # onnxruntime wants a row for each query
+            mask = ops.expand(mask, (times * length, others))
+        options = {"scale": g.choice([None, 0.25]), "is_causal": g.near(None, 1)}
+        y = g.node("Attention", [queries, keys, values, mask], queries.shape, **options)
+    else:
+        scores = scaled_scores(g, queries, keys)
+        y = ops.matmul(ops.softmax(scores + mask if mask else scores, -1), values)
+    ops.reshape(y, unfolded)

@@ -167,3 +167,20 @@ def smooth_activation(g: Builder) -> None:
             powers / ops.reduce("ReduceSum", powers, axes)
         case _:
             x * g.unary("Sigmoid", same(g, x) if g.chance(0.6) else x * 1.702)
+
+
+@motif()
+def normalized_residual(g: Builder) -> None:
+    x = g.tensor(g.float_type, (*g.shape(g.near(2, 1, 3)), 4))
+    total = g.maybe_shared(x + g.choice([g.tensor, g.weight])(x.dtype, g.near(x.shape, (4,), x.shape[1:])))
+    weights = [g.weight(x.dtype, (4,)) for _ in range(g.randint(1, 2))]
+    statistics = [(FLOAT32, (*x.shape[:-1], 1))] * g.randrange(3)
+    y, *optional = g.results(
+        "LayerNormalization",
+        [total, *weights],
+        [(x.dtype, x.shape), *statistics],
+        epsilon=g.choice([None, 0.1]),
+    )
+    g.maybe_unread(*optional)
+    if g.chance(0.4):
+        total + ops.linear(y, 4)

@@ -224,3 +224,34 @@ def optional(g: Builder) -> None:
     held = container(g, "Optional", [x])
     g.node("OptionalHasElement", [held], (), BOOL)
     g.node("OptionalGetElement", [held], x.shape, x.dtype)
+
+
+@motif()
+def unwrap_what_is_no_optional(g: Builder) -> None:
+    need(g.opset >= 18)
+    x = g.pick(exact=True)
+    if g.chance(0.6):
+        wander(g, g.node("OptionalGetElement", [x], x.shape), "any", g.randrange(2))
+        return
+    held = container(g, "SequenceConstruct", [x, g.tensor(x.dtype, x.shape)])
+    held = container(g, "Optional", [held]) if g.chance(0.3) else held
+    g.node("SequenceAt", [container(g, "OptionalGetElement", [held]), g.constant(0)], x.shape, x.dtype)
+
+
+@motif()
+def unbind(g: Builder) -> None:
+    """Into a number of pieces that may be dynamic."""
+    x = g.pick(kinds="fi")
+    axis, keep = any_axis(g, x), g.randrange(2)
+    g.require(lambda size: size > 0, x.shape[axis])
+    held = container(g, "SplitToSequence", [x], axis=g.axis(axis, x.rank), keepdims=keep)
+    piece = list(replaced(x.shape, axis, *[1] * keep))
+    if g.chance(0.4):
+        position = g.choice([g.constant, g.runtime_number])(g.choice([0, -1]))
+        g.node("SequenceAt", [held, position], piece, x.dtype)
+        return
+    target, is_stacked = g.near(axis, 0), g.near(1 - keep, 1)
+    if is_stacked:
+        piece.insert(target, 1)
+    shape = replaced(piece, target, piece[target] * x.shape[axis])
+    g.node("ConcatFromSequence", [held], shape, x.dtype, axis=g.axis(target, len(shape)), new_axis=is_stacked)

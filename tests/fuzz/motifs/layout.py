@@ -7,7 +7,7 @@ import numpy as np
 from .. import ops
 from ..builder import Builder, need
 from ..ops import END
-from ..sizes import Dim, Shape, combine, is_static, product, replaced
+from ..sizes import RUNS, Dim, Shape, combine, in_run, is_static, product, replaced
 from ..value import FLOAT32, INT32, INT64, Value
 from .registry import motif, step, wander
 
@@ -140,8 +140,7 @@ def expand(g: Builder, x: Value) -> Value:
 @step("growing")
 def tile(g: Builder, x: Value) -> Value:
     need(x.rank)
-    repeats = [g.choice([1, 1, 1, 2, g.dim()]) for _ in x.shape]
-    return g.node("Tile", [x, ops.compute_shape(g, repeats)], [a * b for a, b in zip(x.shape, repeats)])
+    return ops.tile(x, [g.choice([1, 1, 1, 2, g.dim()]) for _ in x.shape])
 
 
 @step()
@@ -220,6 +219,23 @@ def there_and_back(g: Builder) -> None:
         ops.transpose(y, g.near(np.argsort(perm).tolist(), perm))
     else:
         ops.reshape(y, x.shape)
+
+
+@motif()
+def reshape_a_view_to_a_fed_target(g: Builder) -> None:
+    x = wander(g, g.pick(), "views")
+    shape = regrouped(g, x.shape)
+    need(shape)
+    g.require(lambda *sizes: min(sizes) > 0, *shape)
+    # A 0 copies the view's dim, which need not be that of the view's operand.
+    entries = [
+        0 if x.shape[axis : axis + 1] == (dim,) and g.chance(0.3) else dim for axis, dim in enumerate(shape)
+    ]
+    target = g.input(INT64, (len(shape),), feeds=[np.array(in_run(entries, run)) for run in range(RUNS)])
+    if 0 not in entries and g.chance(0.4):
+        target = g.elementwise("Max", target, g.constant(g.near(1, 0)))
+    is_literal = g.opset >= 14 and 0 not in entries and g.chance(0.6)
+    g.node("Reshape", [x, target], shape, allowzero=1 if is_literal else None)
 
 
 @motif()

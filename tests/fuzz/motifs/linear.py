@@ -5,7 +5,7 @@ import math
 from .. import ops
 from ..builder import Builder, need
 from ..sizes import Dim, combine, is_static, product
-from ..value import Value
+from ..value import INT8, INT64, UINT8, Value
 from .registry import motif, wander
 
 
@@ -127,6 +127,38 @@ def pool(g: Builder) -> None:
         attributes = {"kernel_shape": kernel, "strides": kernel, "ceil_mode": 1}
         space = [combine(lambda size, step: -(-size // step), *pair) for pair in zip(x.shape[2:], kernel)]
         g.require(lambda *rooms: min(rooms) >= 0, *(dim - size for dim, size in zip(x.shape[2:], kernel)))
+    g.node(f"{kind}Pool", [x], (*x.shape[:2], *space), **attributes)
+
+
+def image_to_pool(g: Builder) -> Value:
+    """Mostly with known bounds, without which a MaxPool has to stay as it is."""
+    space = [g.choice([4, 5, g.choice(g.dims) + 2, g.choice(g.dims)]) for _ in range(g.randint(1, 2))]
+    shape = (g.dim(), g.randint(1, 2), *space)
+    if g.chance(0.25):
+        return g.unary(g.choice(["Relu", "Tanh"]), g.tensor(g.float_type, shape))
+    return ops.cast(g.tensor(g.choice([UINT8, UINT8, INT8]), shape), g.float_type)
+
+
+@motif()
+def pool_with_indices(g: Builder) -> None:
+    need(g.opset >= 8)
+    x = image_to_pool(g)
+    attributes, space = window(g, x, dilated=g.opset >= 10)
+    kinds = [(dtype, (*x.shape[:2], *space)) for dtype in (x.dtype, INT64)]
+    need(not x.tolerance)  # rounding could move the maximum
+    _, indices = g.results("MaxPool", [x], kinds, storage_order=g.choice([None, 1]), **attributes)
+    g.maybe_unread(indices)
+
+
+@motif()
+def pad_and_pool(g: Builder) -> None:
+    x, kind = image_to_pool(g), g.choice(["Max", "Average"])
+    pads = [(0, 0), g.near((0, 0), (0, 1)), *(g.choices([0, 0, 1, g.near(1, 2)], k=2) for _ in x.shape[2:])]
+    fill = g.choice([None, 0, -1, -128]) if kind == "Max" else g.near(None, 1)
+    x = g.maybe_shared(ops.pad(x, pads, fill, g.near(None, "edge")))
+    attributes, space = window(g, x, dilated=kind == "Max" and g.opset >= 10 and g.chance(0.2))
+    if kind == "Average":
+        attributes["count_include_pad"] = g.choice([None, 1])
     g.node(f"{kind}Pool", [x], (*x.shape[:2], *space), **attributes)
 
 
