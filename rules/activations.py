@@ -141,6 +141,8 @@ def fuse_softplus(x: Value, total: Unshared, power: Unshared) -> Value:
 def drop_softplus_guard(x: Value, threshold: float | None, soft: Value | None) -> Value:
     """Softplus needs no help with large values."""
     need(x.dtype in ROUNDING, "there is no Softplus for this type")
+    is_safe = x.dtype == TensorProto.FLOAT or x.bounds.high <= LARGEST_EXPONENT[x.dtype]
+    need(is_safe, "onnxruntime's Softplus overflows in float16")
     need(threshold is None or threshold >= SOFTPLUS_IS_LINEAR_FROM, "Softplus is not x at the threshold")
     return soft or op.Softplus(x)
 

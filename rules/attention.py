@@ -6,10 +6,15 @@ from onnx import TensorProto
 
 from rewriter import VIEWS, Phase, Size, Value, need, op, product, reshape, rule, static
 
-from .attention_blocks import Block, are_of_the_same_tokens, behind_weights, read_block
+from .attention_blocks import Block, behind_weights, read_block
 from .attention_masks import additive_mask, cast, fills_with_lowest_half, masks_may_be_nan
+from .attention_tokens import are_of_the_same_tokens
 from .grouped_heads import without_repeated_heads
 from .rotary import KERNEL_TYPES
+
+LAST_OPSET_WITH_KERNEL = (
+    24  # later ones run the operator's function body, twice as slowly as the unfused block
+)
 
 
 @rule(
@@ -19,6 +24,7 @@ from .rotary import KERNEL_TYPES
 def fuse_attention(weights: Value, v: Value, out: Value) -> Value:
     """`softmax(q @ k + mask) @ v` becomes Attention, with its scale, soft cap and masks in any spelling."""
     need(op.has("Attention"), "Attention needs opset 23")
+    need(op.opset <= LAST_OPSET_WITH_KERNEL, "onnxruntime has an Attention kernel only for opsets 23 and 24")
     softmax, is_guarded = behind_weights(weights)
     block = read_block(softmax)
     types = {x.dtype for x in (block.q, v, *(scores for _, scores in block.maskings))}

@@ -10,7 +10,6 @@ from rewriter import VIEWS, Declined, Node, Size, Value, need
 from .observers import need_no_rounding_of_scores
 
 MAX_STEPS = 16
-MAX_PROJECTION_VALUES = 96
 
 
 @dataclass
@@ -91,6 +90,7 @@ def _read_scores(scores: Value, steps_left: int) -> Block:
 
 
 def _read_masking(node: Node, steps_left: int) -> Block:
+    need(len(set(node.inputs)) == len(node.inputs), "the scores are combined with themselves")
     refusal = Declined("the mask enlarges the scores")
     for operand in node.inputs[-2:]:
         if operand.facts.shape == node.out.shape and not operand.is_constant and len(node.inputs) <= 3:
@@ -125,26 +125,3 @@ def without_scale(value: Value, once: bool = False) -> tuple[Value, float]:
         if once:
             break
     return value, scale
-
-
-def are_of_the_same_tokens(*projections: Value) -> bool:
-    """Whether only one value's NaNs can reach these, each through a product with constants, or a cache's."""
-    sources = set()
-    values = list(projections)
-    for value in values:
-        node = value.node
-        if node is None or not node.inputs or len(values) > MAX_PROJECTION_VALUES:
-            return False
-        if node.op in ("MatMul", "Gemm") and all(x is None or x.is_constant for x in node.inputs[1:]):
-            sources.add(node.inputs[0])
-            continue
-        is_cached = (
-            node.op == "Concat" and _is_cache(node.inputs[0]) and node.attrs["axis"] in (-2, value.rank - 2)
-        )
-        operands = (x for x in node.inputs[is_cached:] if x is not None and x.is_float)
-        values += [x for x in operands if not (x.is_constant or x.bounds.is_finite or x in values)]
-    return len(sources) == 1
-
-
-def _is_cache(value: Value) -> bool:
-    return value.node is None or (value.op == "Cast" and value.producer.inputs[0].node is None)

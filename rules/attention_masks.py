@@ -37,8 +37,7 @@ def masks_may_be_nan(block: Block) -> bool:
 
 
 def _other(node: Node, scores: Value) -> Value:
-    other = node.inputs[-1] if node.inputs[-2] is scores else node.inputs[-2]
-    need(other is not scores, "the scores are combined with themselves")
+    other: Value = node.inputs[-1] if node.inputs[-2] is scores else node.inputs[-2]
     return other
 
 

@@ -53,6 +53,7 @@ def _rotated(x: Value, cos: Value, sin: Value, is_interleaved: bool) -> Value:
     """The operator wants heads on axis 1 or merged into the last, and tables with a row for each batch item."""
     need(x.dtype in KERNEL_TYPES, "onnxruntime has no kernel for the type")
     need(x.rank in (3, 4), "x has not rank 3 or 4")
+    need(max(cos.rank, sin.rank) <= x.rank, "the tables add axes")
     shapes = [(1,) * (x.rank - table.rank) + table.shape for table in (cos, sin)]
     heads_axis = next(
         (axis for axis in (1, 2) if x.rank == 4 and all(shape[axis] == 1 for shape in shapes)), None

@@ -34,6 +34,7 @@ def commit(
         olds = {old for old, _ in pairs}
         if any(value in olds for value in needed):
             raise Declined("the replacement reads a value that it replaces")
+    _check_anchors(root, drafts, needed)
     added = sum(stored_size(value) for value in needed if not value.uses)
     stored = editor.stored_bytes
     if added and not budget.allows(added, stored, SMALL_BYTES):
@@ -119,6 +120,23 @@ def _drafts(root: Node, pairs: Pairs, site: Site) -> list[Node]:
                 )
             raise Declined("the replacement reads a value that is computed later", value)
     return list(ordered)
+
+
+def _check_anchors(root: Node, drafts: list[Node], needed: list[Value]) -> None:
+    """A replacement gains nothing if the node that it bypasses has to stay, to give the dims born there."""
+    for node in drafts:
+        for (dim, _), value in zip(node.attrs["anchors"], node.inputs) if node.op == DIMS else ():
+            is_bypassed = (
+                value in root.inputs
+                and not value.is_shared
+                and needed.count(value) == node.inputs.count(value)
+            )
+            if (
+                is_bypassed
+                and value.node is not None
+                and not dim.symbols.isdisjoint(value.node.symbols or ())
+            ):
+                raise Declined("the replacement needs a dim of the value that it bypasses", value)
 
 
 def _depends_on(node: Node, root: Node, site: Site) -> bool:

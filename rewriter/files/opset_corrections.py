@@ -59,8 +59,13 @@ def _softmax(upgrade: Upgrade) -> None:
 
 
 def _clip(upgrade: Upgrade) -> None:
-    """The converter makes the bounds float32, whatever the input is."""
+    """The converter makes the bounds float32, whatever the input is.
+
+    An omitted bound was the largest float32, and becomes the largest number of the input's type.
+    """
     x, bounds = upgrade.node.input[0], upgrade.attributes
+    if upgrade.facts.type_of(x).tensor_type.elem_type in (TensorProto.FLOAT16, TensorProto.DOUBLE):
+        bounds = {"min": np.finfo(np.float32).min, "max": np.finfo(np.float32).max, **bounds}
     upgrade.add(
         "Clip", x, *(upgrade.scalar_like(bounds[k], x) if k in bounds else "" for k in ("min", "max"))
     )

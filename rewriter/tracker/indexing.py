@@ -116,6 +116,8 @@ def _clamped(index: Size, length: Size, low: Size, high: Size) -> Size:
         return high if index > 0 else minimum(low, high)
     if index >= 0:
         return minimum(index, high)
+    if index < 0 and low == 0 and high == length:  # spelled so that x[:-1] is as long as x[1:]
+        return length - minimum(-index, length)
     if index < 0:
         return minimum(maximum(index + length, low), high)
     is_negative = minimum(maximum(-index, 0), 1)

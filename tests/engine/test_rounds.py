@@ -35,5 +35,5 @@ def test_a_constant_that_a_loop_carries_is_folded_in_its_body():
 def test_a_plan_may_read_what_only_an_earlier_dim_kept_alive():
     body = """f = ConstantOfShape(sizes); s = Shape(f); a = Gather(s, [0]); t = Concat<axis=0>(a, [-1]);
         m = Reshape<allowzero=1>(f, t); w = Shape<start=1>(m); c = Cast<to=1>(w); d = Cast<to=7>(c);
-        e = Squeeze(d, [0]); r = Range(1, e, 1); y = Gather<axis=-1>(m, r)"""
-    check_rule(model("int64[3] sizes", body, opset=20), "fill_final_shape", feeds={"sizes": [2, 3, 2]})
+        e = Squeeze(d, [0]); r = Range(1, e, 1); n = Shape(r); u = Concat<axis=0>(a, n); y = ConstantOfShape(u)"""
+    check_rule(model("int64[3] sizes", body, opset=20), "reuse_known_dims", None, feeds={"sizes": [2, 3, 2]})

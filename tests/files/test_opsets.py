@@ -218,3 +218,10 @@ def test_a_type_that_runs_through_a_function_body_keeps_its_opset(dtype, op, lim
     result = rewriter.optimize(model, opset=23)
     assert result.opset_import[0].version == limit
     assert rewriter.verify(model, result).status == "equal"
+
+
+def test_an_omitted_bound_of_a_half_precision_clip_stays_infinite():
+    model = parse(10, "(float16[2] x) => (float16[2] y) { y = Clip<max = 0.5>(x) }")
+    feed = {"x": np.array([-np.inf, np.inf], "f2")}
+    session = onnxruntime.InferenceSession(convert(model, 13).SerializeToString())
+    assert session.run(None, feed)[0].tolist() == [-np.inf, 0.5]

@@ -71,6 +71,7 @@ drop_softplus_guard
 + {X} | s = Softplus(x); g = Greater(x, 20.0); y = Where(g, x, s) | Softplus
 + {X} | b = Abs(x); t = Neg(b); {LOG1P_EXP} r = Relu(x); y = Add(r, l) | Softplus
 - {X} | s = Softplus(x); g = Greater(x, 1.0); y = Where(g, x, s)
+- float16[B,4] x | b = Abs(x); t = Neg(b); s = Softplus(t); r = Relu(x); y = Add(r, s)
 fuse_softmax
 + float[B,4,3] x | {SHIFTED} y = Div(e, t) | Softmax
 + {X} | {OLD_SHIFTED} y = Div(e, t) | Softmax @11

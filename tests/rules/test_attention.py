@@ -86,6 +86,16 @@ def test_half_precision(masking):
     )
 
 
+@pytest.mark.parametrize(
+    ("values", "is_guarded"),
+    [("Transpose<perm=[0,2,1,3]>(hv)", False), ("Reshape(hv, [0,2,-1,8])", True)],
+)
+def test_a_guard_stays_unless_a_nan_token_reaches_the_values_of_all_heads(values, is_guarded):
+    body = layer(GUARDED).replace("Transpose<perm=[0,2,1,3]>(hv)", values)
+    left = check(model(TOKENS, body, "z", opset=23), "fuse_attention", nonfinite=True, sizes=[(2, 4), 3])
+    assert ("IsNaN" in left) == is_guarded
+
+
 def test_a_guard_still_hides_a_nan_among_unrelated_queries():
     q = np.full((1, 4, 1, 8), np.nan, "f4")
     check(
@@ -97,6 +107,7 @@ def test_a_guard_still_hides_a_nan_among_unrelated_queries():
     ("inputs", "body", "outputs", "opset"),
     [
         (QKV, PRODUCT + masked(LOWEST) + WEIGH, "y", 22),
+        (QKV, PRODUCT + masked(LOWEST) + WEIGH, "y", 25),
         (QKV, PRODUCT + masked(LOWEST) + WEIGH, "y, p", 23),
         (QKV, PRODUCT + masked(LOWEST) + WEIGH, "y, s", 23),
         (QKV, PRODUCT + masked(LOWEST) + WEIGH.replace("Softmax", "Softmax<axis=2>"), "y", 23),
@@ -174,6 +185,7 @@ def test_heads_that_arrive_split_stay_split():
         (layer(GUARDED, source="x"), False),  # the scores may overflow
         (layer(GUARDED, source="l", fill="-inf"), False),
         (layer(GUARDED, source="l", values_source="x"), False),
+        (layer(GUARDED, source="l").replace("Add(s, a)", "Add(s, s)"), False),
     ],
 )
 def test_the_nan_guard_goes_only_where_it_is_idle(body, fires):

@@ -23,6 +23,8 @@ fill_final_shape
 + float[N,2] x | s = Shape(x); f = ConstantOfShape(s); y = Transpose(f) | Shape Gather ConstantOfShape
 - float[N,2] x | s = Shape(x); f = ConstantOfShape(s); y = Trilu(f)
 merge_expands
+- float[1,2] x | f = Cast<to=7>(x); t = ReduceMax<keepdims=0>(f, [0]); c = Clip(t, 2, 3);
+  u = Min(c, [3,1]); e = Expand(x, u); y = Expand(e, [4,1,1])
 + float[N,1] x | a = Expand(x, [1,3]); y = Expand(a, [2,1,1]) | Expand
 - float[N,1] x | z = Expand(x, [1,3]); y = Expand(z, [2,1,1])
 settle_expand_target

@@ -41,6 +41,8 @@ shift_range
 - float[N] x, int64 k | n = Size(x); r = Range(1, n, 2); y = Add(r, k)
 - float[N] x | n = Size(x); r = Range(0, n, 1); y = Add(r, 9223372036854775805)
 fill_even_differences
++ float[N] x | n = Size(x); r = Range(0, n, 1); a = Slice(r, [1], [9223372036854775807]); b = Slice(r, [0], [-1]);
+  y = Sub(a, b)
 + float[N] x | n = Size(x); r = Range(0, n, 1); f = Slice(r, [0], [1]); g = Sub(f, 1);
   c = Concat<axis=0>(g, r); s = Shape(x); a = Slice(c, [0], s); y = Sub(r, a) | Shape ConstantOfShape
 - float[N] x | n = Size(x); r = Range(0, n, 1); f = Slice(r, [0], [1]); g = Sub(f, 2);

@@ -78,3 +78,12 @@ def test_a_shared_table_takes_the_negation(outputs, fires):
 
 def test_a_rotation_is_fused_after_an_earlier_run():
     check_rule(optimize(model(INPUTS, HALVES, "y, sin")), "fuse_rotary_embedding", opset=23)
+
+
+@pytest.mark.parametrize(("table", "fires"), [("2,1,2", True), ("1,2,1,2", False)])
+def test_interleaved_parts_whose_views_hide_the_rank_of_the_tables(table, fires):
+    body = """a = Slice(x, [0], [4], [2], [2]); b = Slice(x, [1], [4], [2], [2]);
+        ac = Mul(a, cos); bs = Mul(b, sin); l = Sub(ac, bs); bc = Mul(b, cos); as = Mul(a, sin); r = Add(bc, as);
+        lv = Reshape(l, [2,1,2,1]); rv = Reshape(r, [2,1,2,1]); j = Concat<axis=-1>(lv, rv); y = Reshape(j, [2,1,4])"""
+    inputs = f"float[2,1,4] x, float[{table}] cos, float[{table}] sin"
+    check_rule(model(inputs, body, opset=23), "fuse_rotary_from_parts", fires)
