@@ -77,7 +77,7 @@ def explain(model: AnyModel, rule: object, node: str | None = None, **options: A
         names = {name for proto in all_nodes(bodies) for name in (proto.name, *proto.output) if name}
         if node not in names:
             raise OptionError(f"The model has no node or result {node!r}. {suggest(node, names)}")
-        return [NearMiss(node, "it was unused, folded or merged with a duplicate before any rule saw it")]
+        return [NearMiss(node, "it was unused, folded, merged or planned as dims before any rule saw it")]
     if not entries:
         return [
             NearMiss(None, f"no node has the operator at which this starts: {' or '.join(target.patterns)}")
@@ -150,7 +150,7 @@ class _Observer:
         else:
             return
         place = _Place(node.label, split_key(node.op)[1], node if node.label == "<new>" else node.out.name)
-        outcomes = [(variant, variant.match(node)) for variant in variants]
+        outcomes = [(variant, variant.outcome(node)) for variant in variants]
         if matches := [_facts(v.bound(outcome)) for v, outcome in outcomes if not isinstance(outcome, Miss)]:
             self._visit = _Visit(node, place, matches, self.report.hits.copy(), sys.getprofile())
             sys.setprofile(self._count_needs)  # which keeps `need` itself free of bookkeeping

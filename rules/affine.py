@@ -28,11 +28,11 @@ class Affine(NamedTuple):
 
     @property
     def scales(self) -> bool:
-        return self.scale is not ONE and bool((self.scale != 1).any())
+        return self.scale is not ONE and not is_only(self.scale, 1)
 
     @property
     def shifts(self) -> bool:
-        return self.shift is not ZERO and bool(self.shift.any())
+        return self.shift is not ZERO and not is_only(self.shift, 0)
 
     def need_axis(self, axis: int) -> None:
         need(self.axis in (None, axis), "the constant runs along another axis")
@@ -40,8 +40,7 @@ class Affine(NamedTuple):
     def need_movable(self, dtype: int) -> None:
         """Decline unless values in between can take the scale, or do without it, and stay in range."""
         need(dtype != TensorProto.FLOAT16, "float16 has no range to spare")
-        sizes = np.abs(self.scale)
-        need(is_moderate(sizes.min()) and is_moderate(sizes.max()), "the factor is extreme")
+        need(is_moderate(smallest(self.scale)) and is_moderate(largest(self.scale)), "the factor is extreme")
 
     def then(self, later: Affine, dtype: int) -> Affine:
         if self.axis is not None:
@@ -74,6 +73,21 @@ class Affine(NamedTuple):
         raise Declined("the view spreads the constant over several axes")
 
 
+# Most of these arrays are one number, on which a numpy reduction would take thirty times as long as Python.
+def largest(array: np.ndarray) -> float:
+    """Of the magnitudes."""
+    return abs(array.item()) if array.size == 1 else float(np.maximum.reduce(np.abs(array), None, initial=0))
+
+
+def smallest(array: np.ndarray) -> float:
+    """Of the magnitudes."""
+    return abs(array.item()) if array.size == 1 else float(np.minimum.reduce(np.abs(array), None))
+
+
+def is_only(array: np.ndarray, number: float) -> bool:
+    return not array.size or (array.item(0) == number and not np.count_nonzero(array != number))
+
+
 def is_moderate(factor: float) -> bool:
     """Whether ordinary values stay in range with the factor and without it."""
     return 1 / MAX_FACTOR <= abs(factor) <= MAX_FACTOR
@@ -81,18 +95,17 @@ def is_moderate(factor: float) -> bool:
 
 def is_computable(array: np.ndarray) -> bool:
     """Whether folding can do arithmetic on these constants without meeting NaN or an infinity."""
-    return bool(np.abs(array).max(initial=0) <= MAX_CONSTANT)
+    return largest(array) <= MAX_CONSTANT
 
 
 def widened(constant: Value) -> np.ndarray:
-    with np.errstate(invalid="ignore"):  # of a signalling NaN
-        return constant.array.astype(np.float64)
+    return constant.array.astype(np.float64)
 
 
 def joined_shifts(earlier: np.ndarray, later: np.ndarray, dtype: int) -> np.ndarray:
     """Their sum, unless adding it in one go differs by more than rounding."""
-    first, second = np.abs(earlier).max(initial=0), np.abs(later).max(initial=0)
-    if second:
+    if second := largest(later):
+        first = largest(earlier)
         need(first <= MAX_SHIFT, "the first shift rounds digits away")
         least_share = 2.0**-5 if dtype == TensorProto.FLOAT16 else 2.0**-12
         need(second >= first * least_share, "the second shift is an epsilon, which the first would swallow")
@@ -112,8 +125,8 @@ def step_of(node: Node | None) -> tuple[Value, Affine] | None:
     axes = [axis for axis in range(-constant.rank, 0) if constant.shape[axis] != 1]
     if len(axes) > 1 or x.facts.shape is None or x.shape != node.out.facts.shape:
         return None
-    array, axis = widened(constant).reshape(-1 if axes else ()), axes[0] if axes else None
-    if not is_computable(array) or (node.op == "Div" and np.abs(array).min() < 1 / MAX_FACTOR):
+    array, axis = (widened(constant).ravel(), axes[0]) if axes else (np.array(constant.scalar, float), None)
+    if not is_computable(array) or (node.op == "Div" and smallest(array) < 1 / MAX_FACTOR):
         return None
     if node.op in ("Mul", "Div"):
         return x, Affine(array if node.op == "Mul" else 1 / array, ZERO, axis)
@@ -134,7 +147,6 @@ def _batch_normalization(node: Node) -> tuple[Value, Affine] | None:
     if not all(value.is_constant and value.shape == x.shape[1:2] != (0,) for value in statistics):
         return None
     gain, bias, mean, variance = map(widened, statistics)
-    with np.errstate(all="ignore"):
-        scale = gain / np.sqrt(variance + node.attrs["epsilon"])
-        shift = bias - mean * scale
+    scale = gain / np.sqrt(variance + node.attrs["epsilon"])
+    shift = bias - mean * scale
     return (x, Affine(scale, shift, 1 - x.rank)) if is_computable(scale) and is_computable(shift) else None

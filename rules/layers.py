@@ -14,7 +14,7 @@ from onnx import TensorProto
 
 from rewriter import Declined, Node, Value, need, op
 
-from .affine import MAX_SHIFT, Affine, is_computable, is_inference, joined_shifts, widened
+from .affine import MAX_SHIFT, Affine, is_computable, is_inference, is_only, joined_shifts, largest, widened
 
 Plan: TypeAlias = Callable[[], Value]
 
@@ -48,7 +48,7 @@ def scaled(weight: Value, factors: np.ndarray, grouped_shape: tuple[int, ...] | 
             _need_precision(grouped, result, factors)
         return result.reshape(array.shape)
 
-    return weight if (factors == 1).all() else op.computed(multiply, weight)
+    return weight if is_only(factors, 1) else op.computed(multiply, weight)
 
 
 def _need_precision(before: np.ndarray, after: np.ndarray, factors: np.ndarray) -> None:
@@ -69,7 +69,7 @@ def with_affine_after(node: Node, affine: Affine) -> Plan:
     need(node.op != "BatchNormalization" or is_inference(node), "it is in training mode")
     if affine.scales:
         need_own(weight)
-    scale, shape, attributes = affine.scale, None, dict(node.attrs)
+    scale, shape, attributes = affine.scale, None, node.attrs
     if node.op in ("Gemm", "MatMul", "LayerNormalization", "RMSNormalization"):
         affine.need_axis(-1)
         need(node.op != "MatMul" or weight.rank > 1 or affine.axis is None, "the product has no columns")
@@ -81,14 +81,13 @@ def with_affine_after(node: Node, affine: Affine) -> Plan:
         factors = scale.reshape(-1, *[1] * (weight.rank - 1))
         if node.op == "ConvTranspose" and scale.ndim:
             shape, factors = _by_group(node), scale.reshape(attributes["group"], 1, -1, 1)
-    attributes.pop("beta", None)
 
     def build() -> Value:
         new_bias = bias
         if bias is not None or affine.shifts:
             old = _bias_array(node) * scale
             new_bias = op.constant(joined_shifts(old, affine.shift, weight.dtype), (bias or weight).dtype)
-        return op.node(node.op, x, scaled(weight, factors, shape), new_bias, *node.inputs[3:], **attributes)
+        return _with_whole_bias(node, x, scaled(weight, factors, shape), new_bias, *node.inputs[3:])
 
     return build
 
@@ -98,7 +97,7 @@ def with_affine_before(node: Node, x: Value, affine: Affine) -> Plan:
     weight, bias = node.inputs[1], node.operand(2)
     need_own(weight)
     need(0 not in weight.shape and not node.attrs.get("transA"), "it is empty, or transposes its operand")
-    attributes = dict(node.attrs)
+    attributes = node.attrs
     shape: tuple[int, ...]
     # The weights are seen as [groups, before, input channels, after].
     if node.op in ("Gemm", "MatMul"):
@@ -112,7 +111,7 @@ def with_affine_before(node: Node, x: Value, affine: Affine) -> Plan:
     if affine.shifts:
         need(node.op != "ConvTranspose" and not is_padded(node), "the borders would not be shifted")
         need(bias is None or bias.is_constant, "the bias is not constant")
-        need(np.abs(affine.shift).max() <= MAX_SHIFT / 4, "the shift would cancel digits of the sum")
+        need(largest(affine.shift) <= MAX_SHIFT / 4, "the shift would cancel digits of the sum")
 
     def by_channel(array: np.ndarray) -> np.ndarray:
         return array.reshape(shape[0], 1, -1, 1) if array.ndim else array
@@ -128,10 +127,15 @@ def with_affine_before(node: Node, x: Value, affine: Affine) -> Plan:
         if node.op == "MatMul":
             return op.Add(op.MatMul(x, new_weight), op.constant(gained, x.dtype))
         total = gained * attributes.get("alpha", 1) + _bias_array(node)
-        others = {name: value for name, value in attributes.items() if name != "beta"}
-        return op.node(node.op, x, new_weight, op.constant(total, x.dtype), **others)
+        return _with_whole_bias(node, x, new_weight, op.constant(total, x.dtype))
 
     return build
+
+
+def _with_whole_bias(node: Node, *operands: Value | None) -> Value:
+    """The layer on other operands, whose bias has a Gemm's beta in it."""
+    is_plain = node.attrs.get("beta", 1) == 1
+    return op.like(node, *operands) if is_plain else op.Gemm(*operands, **{**node.attrs, "beta": None})
 
 
 def is_padded(node: Node) -> bool:

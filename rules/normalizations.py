@@ -191,13 +191,16 @@ def _in_half(weight: Value, like: Value) -> Value:
     return narrow
 
 
-@rule("Add(a, b)", group="residuals", phase=Phase.POLISH)
-def sum_residual_before_normalization(a: Value, b: Value, out: Value) -> Value | None:
+@rule("Add(*terms)", group="residuals", phase=Phase.POLISH)
+def sum_residual_before_normalization(terms: list[Value], out: Value) -> Value | None:
     """A residual ahead of LayerNormalization is a Sum, which onnxruntime keeps out of a slow kernel."""
     # Given shapes, as we write them, it makes Add and the norm one SkipLayerNormalization. On the CPU that
     # takes several times as long as the two apart: 15% of a MiniLM, and 35% of a quantized one.
-    if len(out.uses) > 2 or sorted(user.op for user in out.users) not in LAYER_NORM_USERS:
+    a, b = terms
+    if a.is_constant or b.is_constant or len(out.uses) > 2:
+        return None
+    if sorted(user.op for user in out.users) not in LAYER_NORM_USERS:
         return None
     need(out.dtype == TensorProto.FLOAT and out.rank == 3, "onnxruntime fuses only float32 sequences")
-    need(a.shape == b.shape and not a.is_constant and not b.is_constant, "it is not a residual")
+    need(a.shape == b.shape, "it is not a residual")
     return op.Sum(a, b)

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-import numpy as np
 from onnx import TensorProto
 
 from rewriter import Constant, Declined, Node, Phase, Unshared, Value, need, op, rule
 
 from .absorption import RECTIFIERS, TAKE_A_FACTOR, TAKE_A_SHIFT, absorbed, across_split
-from .affine import ONE, STEPS, ZERO, Affine, is_moderate, step_of
+from .affine import ONE, STEPS, ZERO, Affine, is_moderate, largest, smallest, step_of
 from .cuts import LAYOUTS
 from .formulas import sole_user
 from .layers import LINEAR_LAYERS, Plan, is_padded, with_affine_before
@@ -94,9 +93,8 @@ def _need_foldable(affine: Affine, out: Value) -> None:
     """A layer's result may overflow where a fraction of it would not. BatchNormalization knows its range."""
     if out.op == "BatchNormalization":
         return
-    sizes = np.abs(affine.scale)
-    need(is_moderate(sizes.max()), "the factor could hide an overflow")
-    need(out.dtype != TensorProto.FLOAT16 or sizes.min() >= 1, "the factor could hide an overflow")
+    need(is_moderate(largest(affine.scale)), "the factor could hide an overflow")
+    need(out.dtype != TensorProto.FLOAT16 or smallest(affine.scale) >= 1, "the factor could hide an overflow")
     need_no_last_bit(out)
 
 

@@ -21,6 +21,8 @@ from .expression import (
     symbol,
 )
 
+_VERSIONS = itertools.count(1)
+
 
 class ContradictionError(Exception):
     """What was to be learned cannot hold."""
@@ -33,10 +35,12 @@ class Knowledge(Algebra):
         super().__init__(outer)
         self._equal: MutableMapping[Dim, Size] = ChainMap({}, outer._equal) if outer else {}
         self._resolved: dict[Dim, Size] = {}
+        self._settled_shapes: set[tuple[Size | None, ...]] = set()
         self.is_learning: bool = outer.is_learning if outer else True
         self._numbers: Iterator[int] = outer._numbers if outer else itertools.count(1)
         self.born: set[Dim] = set()  # the symbols that were born in this graph
-        self.version = 0  # grows whenever dims that were derived earlier may now be said more simply
+        # Unique to this state, and new whenever dims that were derived earlier may now be said more simply.
+        self.version = next(_VERSIONS)
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
@@ -56,6 +60,14 @@ class Knowledge(Algebra):
             with contextlib.suppress(TooComplexError):
                 resolved = self._resolved[size] = self._rebuild(size)
         return resolved
+
+    def is_resolved(self, sizes: tuple[Size | None, ...]) -> bool:
+        """Whether all are in their canonical form."""
+        if sizes not in self._settled_shapes:
+            if any(size and self.resolve(size) is not size for size in sizes):
+                return False
+            self._settled_shapes.add(sizes)
+        return True
 
     def _rebuild(self, dim: Dim) -> Size:
         if dim.kind is Kind.POLYNOMIAL:
@@ -97,6 +109,7 @@ class Knowledge(Algebra):
         if not _mentions(self.resolve(old), new):
             self._equal[new] = old
             self._resolved.pop(new, None)
+            self._settled_shapes.clear()
 
     def learn_at_most(self, a: Size, b: Size) -> None:
         """Take `a <= b` as true from now on."""
@@ -228,10 +241,11 @@ class Knowledge(Algebra):
         self._bound_arguments(atom, value, from_below=False)
 
     def _changed(self) -> None:
-        self.version += 1
+        self.version = next(_VERSIONS)
         self._intervals.clear()
         self._verdicts.clear()
         self._resolved.clear()
+        self._settled_shapes.clear()
 
 
 def _mentions(size: Size, atom: Dim) -> bool:

@@ -134,6 +134,8 @@ class Prover:
 
 
 def _times(a: Interval, b: Interval) -> Interval:
+    if a[0] >= 0 and b[0] >= 0:
+        return _corner(a[0], b[0]), _corner(a[1], b[1])
     corners = [_corner(x, y) for x in a for y in b]
     return min(corners), max(corners)
 

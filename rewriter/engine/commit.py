@@ -42,12 +42,13 @@ def commit(
             raise Declined(f"stored tensors would grow by {growth:,} bytes")
     if origin[-1].as_function:
         give_body(pairs, drafts, site.model)
-    for old, new in pairs:
-        if new.node is not None and new.node.stamp == DRAFT and new.node.op != DIMS:
-            _inherit(old, new)
+    heirs = [(old, new) for old, new in pairs if new.node and new.node.stamp == DRAFT and new.node.op != DIMS]
     for node in drafts:
         node.origin = origin
         editor.insert(node, site.scope.graph)
+    for old, new in heirs:
+        _inherit(old, new)
+    for node in drafts:
         if node.operator.schema is None and node.op != DIMS:
             declare_results(node)
     editor.replace(pairs)
@@ -155,7 +156,7 @@ def _inherit(old: Value, new: Value) -> None:
     if new.name is None:
         new.name, new.declared = old.name, old.declared
         new.node.name = new.node.name or (old.node.name if old.node.proto is None else old.node.proto.name)
-    new.facts = refined(old.facts, new.facts, new.node)
+    new.update(refined(old.facts, new.facts, new.node))
 
 
 def refined(old: Facts, new: Facts, node: Node) -> Facts:

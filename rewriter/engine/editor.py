@@ -51,9 +51,12 @@ class Editor:
         for old, new in pairs:
             if old.uses and not new.uses:
                 self.stored_bytes += stored_size(new)
+            is_news = old.facts != new.facts
             for node, index in old.uses:
                 node.inputs[index] = new
                 node.heat = reach
+                if is_news:
+                    node.derived_at = 0
             if new.node is not None:
                 new.node.heat = new.node.heat or 1  # some rules look at a node's users
             new.uses.update(old.uses)

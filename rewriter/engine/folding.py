@@ -33,6 +33,7 @@ class Folder:
         self.editor = editor
         self.budget = budget
         self.limit = limit
+        self.has_noted = False
         self.allowance = limit * TOTAL_LIMIT_FACTOR + 2 * budget.original_bytes
 
     def fold(self, node: Node) -> list[tuple[Value, Value]] | None:
@@ -42,9 +43,11 @@ class Folder:
                 value.tensor = tensor
         if node.out.tensor is None or not (pairs := self._constants(node.outputs)):
             return None
-        stored = self.editor.stored_bytes
         growth = self.editor.growth(pairs, ())
-        return pairs if growth <= 0 or growth <= min(NEGLIGIBLE_BYTES, self.budget.room(stored)) else None
+        if growth <= 0 or growth <= min(NEGLIGIBLE_BYTES, self.budget.room(self.editor.stored_bytes)):
+            return pairs
+        self.has_noted = True
+        return None
 
     def _constants(self, values: Iterable[Value]) -> list[tuple[Value, Value]]:
         add = self.model.constants.add
@@ -97,6 +100,8 @@ class Folder:
 
         Groups that grow are folded all or not at all. Picking some would leave the rest for a second run.
         """
+        if not self.has_noted:
+            return []
         groups = [(self._constants(frontier), nodes) for frontier, nodes in self._groups()]
         growths = [_growth(pairs, nodes) for pairs, nodes in groups]
         room = self.budget.room(self.editor.stored_bytes)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from ..errors import RuleError
 from ..patterns.rule import Phase, Rule
 from ..patterns.site import ACTIVE_SITE, Site
@@ -32,7 +34,7 @@ def improve(tracker: Tracker, editor: Editor, budget: Budget, settings: Settings
     phases = {rule: rule.phase or Phase.FIRST for rule in settings.custom} | phases
     token = ACTIVE_SITE.set(site)
     try:
-        with tracker.inside(model.graph):
+        with tracker.inside(model.graph), np.errstate(all="ignore"):  # rules check for NaN themselves
             return _improve(sweeper, phases)
     finally:
         ACTIVE_SITE.reset(token)

@@ -10,7 +10,6 @@ from ..errors import RewriterError, RuleError
 from ..graph.nodes import Declined, Graph, Node, Value
 from ..operators import COMMUTATIVE, DIMS
 from ..patterns.blame import describe_error
-from ..patterns.matcher import Miss
 from ..patterns.rule import FaultyReplacement, Rule
 from ..patterns.site import DRAFT, Scope, Site
 from .budget import Budget
@@ -144,7 +143,7 @@ class Sweeper:
             if not heat:
                 return self._try_rules(node, self._everywhere)
         elif node.op != DIMS:
-            if node.derived_from != (node.operator, len(node.outputs), *[v and v.facts for v in node.inputs]):
+            if not node.derived_at:
                 self._derive_again(node)
             if node.is_faulty:
                 return None
@@ -172,8 +171,7 @@ class Sweeper:
 
     def _derive_again(self, node: Node) -> None:
         for value, facts in zip(node.outputs, self.site.tracker.derive(node)):
-            if (facts := refined(value.facts, facts, node)) != value.facts:
-                value.facts = facts
+            if value.update(refined(value.facts, facts, node)):
                 self.site.note_holder(value)
                 for user, _ in value.uses:
                     user.heat = self.editor.reach
@@ -282,7 +280,7 @@ class Sweeper:
             self.watcher(node, None, None)
         for rule, variant in dispatch.candidates(node):
             arguments = variant.match(node)
-            if type(arguments) is Miss or self.report.rewrites >= self.fuel:
+            if type(arguments) is not list or self.report.rewrites >= self.fuel:
                 continue
             start = time.perf_counter()
             try:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from onnx import GraphProto, NodeProto, SparseTensorProto, TensorProto, ValueInfoProto
@@ -12,9 +12,6 @@ from ..dims import Dim, Knowledge, Size
 from ..operators import Operator, split_key
 from .facts import FLOAT_TYPES, INTEGER_RANGES, UNKNOWN, Bounds, Facts, Shape
 from .tensors import Tensor
-
-if TYPE_CHECKING:
-    from collections.abc import Hashable
 
 MAX_LISTED_USES = 128
 RETURN = Operator("rewriter::Return", 1, None, {})
@@ -36,6 +33,15 @@ class Value:
 
     def __repr__(self) -> str:
         return f"{self.name or '<new>'}: {self.facts}"
+
+    def update(self, facts: Facts) -> bool:
+        """For the tracker and the engine: take these facts. If they are news, the users' facts are out of date."""
+        is_news = facts != self.facts
+        if is_news:
+            self.facts = facts
+            for user, _ in self.uses:
+                user.derived_at = 0
+        return is_news
 
     @property
     def dtype(self) -> int:
@@ -127,7 +133,8 @@ class Value:
         """
         if len(self.uses) > MAX_LISTED_USES:
             raise Declined("a value has too many users to look at", self)
-        return list(dict.fromkeys(node for node, _ in self.uses))
+        nodes = [node for node, _ in self.uses]
+        return nodes if len(nodes) == 1 else list(dict.fromkeys(nodes))
 
     @property
     def is_shared(self) -> bool:
@@ -135,14 +142,17 @@ class Value:
         if len(self.uses) < 2:
             return False
         first, _ = next(iter(self.uses))
-        return any(node is not first for node, _ in self.uses)
+        for node, _ in self.uses:  # noqa: SIM110, as a generator costs thrice as much
+            if node is not first:
+                return True
+        return False
 
 
 class Node:
     """An operator applied to values. Operands that old opsets spell as attributes are operands here too."""
 
     __slots__ = (
-        "derived_from",
+        "derived_at",
         "graph",
         "heat",
         "inputs",
@@ -167,7 +177,7 @@ class Node:
         self.name: str | None = None  # of a node without a proto
         self.graph: Graph | None = None  # None before the node is committed, and after it is removed
         self.subgraphs = NO_SUBGRAPHS
-        self.derived_from: Hashable = None  # the operands' facts when the results' facts were derived
+        self.derived_at = 0  # the version of the knowledge; 0 once an operand's facts have changed
         self.symbols: list[Dim] | None = None  # the dims that were born here
         self.is_faulty = False  # cannot run, in a subgraph that may never be entered
         self.heat = 1  # how many nodes downstream of here the next sweep has to look at
@@ -229,8 +239,9 @@ class Graph:
         for node in self.nodes:
             if node.graph is not None:
                 yield node
-                for subgraph in node.subgraphs.values():
-                    yield from subgraph.walk()
+                if node.subgraphs:
+                    for subgraph in node.subgraphs.values():
+                        yield from subgraph.walk()
 
 
 class Declined(Exception):

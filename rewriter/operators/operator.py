@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
@@ -30,32 +31,39 @@ class Operator:
         # A pattern has to name these: its author may not have thought of them.
         self.unusual = frozenset(given) - (schema.required if schema else frozenset())
 
-    def objection(self, dtypes: Sequence[int | None], output_count: int) -> str | None:
+    def objection(self, output_count: int, *dtypes: int | None) -> str | None:
         """Why the schema forbids these operands, if it does. None is an omitted operand and 0 an unknown type."""
         schema = self.schema
         if schema is None:
             return None
-        if self.lifted:
-            dtypes = dtypes[:1]
-        if not schema.min_inputs <= len(dtypes) <= schema.max_inputs:
-            return f"it cannot take {len(dtypes)} operands"
-        if not schema.min_outputs <= output_count <= schema.max_outputs:
-            return f"it cannot have {output_count} results"
-        last = len(schema.input_types) - 1  # which stands for all further operands
-        if missing := [i for i, x in enumerate(dtypes) if x is None and min(i, last) in schema.needed_inputs]:
-            return f"operand {missing[0]} is missing"
-        if not schema.has_subgraphs and (unset := schema.required - {*self.given, *self.lifted}):
+        if (
+            schema.required
+            and not schema.has_subgraphs
+            and (unset := schema.required - {*self.given, *self.lifted})
+        ):
             return f"the attribute {min(unset)!r} is missing"
-        bound: dict[str, int] = {}
-        for index, dtype in enumerate(dtypes):
-            if not dtype:
-                continue
-            if not schema.accepts(index, dtype):
-                return f"operand {index} cannot be {type_name(dtype)} at opset {self.opset}"
-            other = bound.setdefault(schema.type_variable(index), dtype)
-            if other != dtype and schema.is_homogeneous:
-                return f"it mixes {type_name(other)} and {type_name(dtype)}"
-        return None
+        return _objection(schema, self.opset, output_count, dtypes[:1] if self.lifted else dtypes)
+
+
+@functools.lru_cache(maxsize=4096)
+def _objection(schema: Schema, opset: int, output_count: int, dtypes: Sequence[int | None]) -> str | None:
+    if not schema.min_inputs <= len(dtypes) <= schema.max_inputs:
+        return f"it cannot take {len(dtypes)} operands"
+    if not schema.min_outputs <= output_count <= schema.max_outputs:
+        return f"it cannot have {output_count} results"
+    last = len(schema.input_types) - 1  # which stands for all further operands
+    if missing := [i for i, x in enumerate(dtypes) if x is None and min(i, last) in schema.needed_inputs]:
+        return f"operand {missing[0]} is missing"
+    bound: dict[str, int] = {}
+    for index, dtype in enumerate(dtypes):
+        if not dtype:
+            continue
+        if not schema.accepts(index, dtype):
+            return f"operand {index} cannot be {type_name(dtype)} at opset {opset}"
+        other = bound.setdefault(schema.type_variable(index), dtype)
+        if other != dtype and schema.is_homogeneous:
+            return f"it mixes {type_name(other)} and {type_name(dtype)}"
+    return None
 
 
 _TYPE_NAMES = {code: name.lower() for name, code in TensorProto.DataType.items()}

@@ -167,6 +167,8 @@ def draft(operator: Operator, inputs: list[Value | None], output_count: int) -> 
 
 def _operator(key: str, attributes: Mapping[str, Any]) -> Operator:
     model = ACTIVE_SITE.get().model
+    if not attributes and (operator := model.built_operators.get((key, "{}"))) is not None:
+        return operator
     plain = {name: _plain_attribute(value) for name, value in attributes.items() if value is not None}
     memo_key = (key, repr(plain)) if not any(isinstance(value, Tensor) for value in plain.values()) else None
     if (operator := model.built_operators.get(memo_key)) is not None:
@@ -234,8 +236,7 @@ def _literal(operator: Operator, operands: Sequence[Any], index: int) -> Value:
 def _narrowed(array: np.ndarray, dtype: int) -> np.ndarray:
     if array.dtype == NUMPY_TYPES[dtype]:
         return array
-    with np.errstate(all="ignore"):
-        narrow = array.astype(NUMPY_TYPES[dtype])
+    narrow = array.astype(NUMPY_TYPES[dtype])
     if dtype in INTEGER_RANGES:
         fits = np.array_equal(narrow, array)
     else:

@@ -167,7 +167,7 @@ def _body_inference(function: FunctionProto) -> Inference:
         body = read_model(bundle)  # for each call, since the dims that are born in it are the call's own
         body.graph.knowledge = known()
         for value, facts in zip(body.graph.inputs, operands):
-            value.facts = facts or value.facts
+            value.update(facts or value.facts)
         tracker = Tracker(body, ACTIVE_TRACKER.get().inferences)
         with tracker.inside(body.graph, may_not_run=True):
             tracker.track_nodes(body.graph)

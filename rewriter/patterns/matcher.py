@@ -76,29 +76,35 @@ class Variant:
         self._checks: list[tuple[Any, ...]] = [(*check,) for check in self.checks]
         self._arguments = [(self._slots.get(name, 2), self._converters.get(name)) for name in parameters]
 
-    def match(self, node: Node) -> list[Any] | Miss:
-        """The arguments for the rule's function."""
+    def match(self, node: Node) -> list[Any] | tuple[Any, ...]:
+        """The arguments for the rule's function, or the fields of a `Miss`, which few callers want built."""
         slots: list[Any] = [node.outputs[0], node.outputs, None]
         for progress, slot, ops, result, arity, has_rest, names, takes_all, is_open in self._steps:
             value = slots[slot]
             node = value and value.node
             if node is None or (ops is not None and node.op not in ops):
-                return Miss(
-                    progress, "expected {}, found {}", (ops or "an operator", node or _source(value)), slots
+                return (
+                    progress,
+                    "expected {}, found {}",
+                    (ops or "an operator", node or _source(value)),
+                    slots,
                 )
             inputs, outputs, operator = node.inputs, node.outputs, node.operator
             if len(outputs) > 1 or result:
                 if slot and outputs[result or 0 :][:1] != [value]:
-                    return Miss(progress, "the pattern asks for another result of {}", (node,), slots)
+                    return (progress, "the pattern asks for another result of {}", (node,), slots)
                 if result is None and not is_open and any(other.name != "" for other in outputs[1:]):
-                    return Miss(
-                        progress, "{} has further results; take `outs`, or pick one with [0]", (node,), slots
+                    return (
+                        progress,
+                        "{} has further results; take `outs`, or pick one with [0]",
+                        (node,),
+                        slots,
                     )
             if (count := len(inputs)) > arity and not has_rest:
-                return Miss(progress, "{} has {} operands, and the pattern {}", (node, count, arity), slots)
+                return (progress, "{} has {} operands, and the pattern {}", (node, count, arity), slots)
             if operator.unusual and not (is_open or takes_all) and not operator.unusual.issubset(names):
                 unnamed = min(operator.unusual.difference(names))
-                return Miss(progress, "{} sets {!r}, which the pattern does not name", (node, unnamed), slots)
+                return (progress, "{} sets {!r}, which the pattern does not name", (node, unnamed), slots)
             slots += inputs if count == arity else (inputs[:arity] + [None] * arity)[:arity]
             if has_rest:
                 slots.append(inputs[arity:])
@@ -109,11 +115,14 @@ class Variant:
         for test, slot, argument, reason in self._checks:
             progress += 1
             if not test(slots, slot, argument):
-                return Miss(progress, reason, (slots[slot],), slots)
-        return [
-            slots[slot] if convert is None else slots[slot] and convert(slots[slot])
-            for slot, convert in self._arguments
-        ]
+                return (progress, reason, (slots[slot],), slots)
+        arguments = []
+        for slot, convert in self._arguments:
+            arguments.append(slots[slot] if convert is None else slots[slot] and convert(slots[slot]))
+        return arguments
+
+    def outcome(self, node: Node) -> list[Any] | Miss:
+        return Miss(*result) if isinstance(result := self.match(node), tuple) else result
 
     def bound(self, outcome: list[Any] | Miss) -> dict[str, Any]:
         """What the names stood for when `match` ended so."""

@@ -46,7 +46,7 @@ def _track(tracker: Tracker, graph: Graph, inputs: Sequence[Facts] = ()) -> list
     inner = graph.knowledge = Knowledge(known())
     with tracker.inside(graph, may_not_run=True):
         for value, facts in zip(graph.inputs, inputs):
-            value.facts = instantiated(facts)
+            value.update(instantiated(facts))
         tracker.track_nodes(graph)
 
         def exported(size: Size) -> Size:
@@ -122,7 +122,7 @@ def _fails_later(tracker: Tracker, node: Node, branch: Graph, results: list[Fact
     trial.knowledge = Knowledge(branch.knowledge)
     with tracker.inside(trial, may_not_run=True), tracker.repeating(levels=MAX_REPEAT_DEPTH):
         for value, facts in zip(node.outputs, results):
-            value.facts = instantiated(facts)
+            value.update(instantiated(facts))
         for later in itertools.islice(nodes, start, start + LOOK_AHEAD):
             if later.graph is not None:
                 tracker.track_node(later)  # the pass that is under way derives these facts again

@@ -49,7 +49,7 @@ class Tracker:
             for _ in range(MAX_PASSES):
                 version = knowledge.version
                 for value, facts in zip(graph.inputs, declared):
-                    value.facts = resolved(facts)
+                    value.update(resolved(facts))
                 self.track_nodes(graph)
                 if knowledge.version == version:
                     break
@@ -78,19 +78,20 @@ class Tracker:
             self.repeat_depth -= levels
 
     def track_nodes(self, graph: Graph) -> None:
+        knowledge = graph.knowledge
         for node in graph.nodes:
-            if node.graph is not None:
+            if node.graph is not None and (node.derived_at != knowledge.version or node.subgraphs):
                 self.track_node(node)
 
     def track_node(self, node: Node) -> None:
         for value, facts in zip(node.outputs, self.derive(node)):
-            value.facts = facts
+            value.update(facts)
 
     def derive(self, node: Node) -> Sequence[Facts]:
         """The facts of the node's results."""
         operands = [value and value.facts for value in node.inputs]
-        key = node.derived_from = (node.operator, len(node.outputs), *operands)
-        node.is_faulty = False
+        key = (node.operator, len(node.outputs), *operands)
+        node.is_faulty, node.derived_at = False, self._memo_version
         if (results := self._memo.get(key)) is not None:
             return results
         self._born = []
@@ -119,7 +120,7 @@ class Tracker:
 
     def _infer(self, node: Node, operands: list[Facts | None]) -> Sequence[Facts]:
         operator = node.operator
-        if objection := operator.objection([facts and facts.dtype for facts in operands], len(node.outputs)):
+        if objection := operator.objection(len(node.outputs), *[facts and facts.dtype for facts in operands]):
             raise CannotRun(objection)
         if node.subgraphs:
             return [self._settled(facts) for facts in infer_subgraphs(self, node, operands)]
@@ -191,9 +192,8 @@ def resolved(facts: Facts) -> Facts:
     """The facts with their dims in the canonical form of the present knowledge."""
     if facts.constant is not None or facts.shape is None:
         return facts
-    resolve = known().resolve
-    shape = tuple(map(resolve, facts.shape))
-    contents = facts.contents and tuple(item and resolve(item) for item in facts.contents)
-    if shape == facts.shape and contents == facts.contents:
+    knowledge = known()
+    if knowledge.is_resolved(facts.shape + facts.contents if facts.contents else facts.shape):
         return facts
-    return facts._replace(shape=shape, contents=contents)
+    contents = facts.contents and tuple(item and knowledge.resolve(item) for item in facts.contents)
+    return facts._replace(shape=tuple(map(knowledge.resolve, facts.shape)), contents=contents)

@@ -67,7 +67,7 @@ def test_needs_in_helpers_rank_the_misses_and_show_their_variables():
         ("named", "x may be empty"),
         ("empty", "x may be empty"),
         ("a", "expected Relu, found Abs node 'a'"),
-        ("dead", "it was unused, folded or merged with a duplicate before any rule saw it"),
+        ("dead", "it was unused, folded, merged or planned as dims before any rule saw it"),
     ],
 )
 def test_one_node(node, reason):
