@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from .expression import Dim, Kind, Size, compound, divide_exactly, polynomial
+from .expression import Dim, Kind, Size, compound, divide_exactly, memoized, polynomial
 from .proofs import Prover
 
 
@@ -23,21 +23,8 @@ class Algebra(Prover):
         return compound(Kind.FLOOR, a, b) if quotient is None else quotient
 
     def _floor_div_by_number(self, a: Dim, b: int) -> Size:
-        whole = polynomial(tuple((monomial, factor // b) for monomial, factor in a.terms), a.constant // b)
-        rest = a - whole * b
-        if isinstance(rest, int):
-            return whole
-        if (common := math.gcd(b, *(factor for _, factor in rest.terms))) > 1:
-            reduced = polynomial(
-                tuple((m, factor // common) for m, factor in rest.terms), rest.constant // common
-            )
-            return whole + self.floor_div(reduced, b // common)
-        for (atom, *others), factor in rest.terms:
-            if atom.kind is Kind.FLOOR and factor == 1 and not others and isinstance(atom.args[1], int):
-                # (x // c + y) // b == (x + c * y) // (c * b), which keeps a deep network's dims short.
-                dividend, divisor = atom.args
-                return whole + self.floor_div(dividend + (rest - atom) * divisor, divisor * b)
-        return whole + self._settled(compound(Kind.FLOOR, rest, b))
+        whole, atom = _divided(a, b)
+        return whole if atom is None else whole + self._settled(atom)
 
     def extreme(self, kind: Kind, *sizes: Size) -> Size:
         """The minimum or the maximum."""
@@ -65,6 +52,32 @@ class Algebra(Prover):
     def _settled(self, atom: Dim) -> Size:
         low, high = self.bounds(atom)
         return int(low) if low == high else atom
+
+
+@memoized
+def _divided(a: Size, b: int) -> tuple[Size, Dim | None]:
+    """`a // b`, for a positive `b`, as a polynomial plus at most one floor division."""
+    if isinstance(a, int):
+        return a // b, None
+    whole = polynomial(tuple((monomial, factor // b) for monomial, factor in a.terms), a.constant // b)
+    rest = a - whole * b
+    if isinstance(rest, int):
+        return whole, None
+    if (simpler := _simpler_division(rest, b)) is None:
+        return whole, compound(Kind.FLOOR, rest, b)
+    more, atom = _divided(*simpler)
+    return whole + more, atom
+
+
+def _simpler_division(a: Dim, b: int) -> tuple[Size, int] | None:
+    if (common := math.gcd(b, *(factor for _, factor in a.terms))) > 1:
+        terms = tuple((monomial, factor // common) for monomial, factor in a.terms)
+        return polynomial(terms, a.constant // common), b // common
+    for (atom, *others), factor in a.terms:
+        if atom.kind is Kind.FLOOR and factor == 1 and not others and isinstance(divisor := atom.args[1], int):
+            # (x // c + y) // b == (x + c * y) // (c * b), which keeps a deep network's dims short.
+            return atom.args[0] + (a - atom) * divisor, divisor * b
+    return None
 
 
 def _flatten(kind: Kind, sizes: tuple[Size, ...]) -> list[Size]:

@@ -64,8 +64,9 @@ class Knowledge(Algebra):
     def is_resolved(self, sizes: tuple[Size | None, ...]) -> bool:
         """Whether all are in their canonical form."""
         if sizes not in self._settled_shapes:
-            if any(size and self.resolve(size) is not size for size in sizes):
-                return False
+            for size in sizes:
+                if type(size) is Dim and self.resolve(size) is not size:
+                    return False
             self._settled_shapes.add(sizes)
         return True
 
@@ -162,8 +163,7 @@ class Knowledge(Algebra):
 
     def learn_equal(self, a: Size, b: Size) -> None:
         """Take `a == b` as true from now on."""
-        a, b = self.resolve(a), self.resolve(b)
-        if a == b:
+        if a == b or (a := self.resolve(a)) == (b := self.resolve(b)):
             return
         gap = b - a
         if isinstance(gap, int) or self.at_most(a + 1, b) or self.at_most(b + 1, a):

@@ -53,10 +53,11 @@ class Step:
 
 def plan_shape_arithmetic(site: Site, editor: Editor, recipes: Recipes) -> Counter[str]:
     """Returns how many nodes came back, by the rule that had replaced them."""
+    if not (placeholders := [node for node in site.model.graph.walk() if node.op == DIMS]):
+        return Counter()
     planner = _Planner(site.model.graph, None, site, editor, recipes)
     for value in site.model.graph.inputs:
         planner.note_shape(value, input_facts(value).shape, is_cheap=True)
-    placeholders = [node for node in site.model.graph.walk() if node.op == DIMS]
     planner.run()
     editor.remove_dead(placeholders)  # only now, since a plan may read what only a placeholder kept alive
     return Counter(recipes.replaced_by[node] for node in recipes.revived)

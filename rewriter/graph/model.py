@@ -14,6 +14,7 @@ from .nodes import Graph, Node
 from .tensors import Tensor
 
 OLDEST_OPSET = 7  # before it, broadcasting and much else meant something else
+NEWEST_OPSET = onnx.defs.onnx_opset_version()
 
 
 class Model:
@@ -56,9 +57,7 @@ class Model:
         domain, name = split_key(key)
         opset = self.opsets.get(domain, 0)
         schema = schema_of(key, opset)
-        if is_standard(key) and (
-            schema is None or not OLDEST_OPSET <= opset <= onnx.defs.onnx_opset_version()
-        ):
+        if is_standard(key) and (schema is None or not OLDEST_OPSET <= opset <= NEWEST_OPSET):
             key, schema = f"::{name}", None  # we do not know what it means, so no rule must match it
         defaults = schema.defaults if schema else {}
         given = {

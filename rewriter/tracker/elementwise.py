@@ -25,12 +25,15 @@ def broadcast_shapes(*shapes: Shape | None) -> Shape | None:
     """The shape that multidirectional broadcasting gives."""
     if None in shapes:
         return None
-    distinct = [shape for shape in dict.fromkeys(shapes) if shape is not None]
-    if len(distinct) == 1:
-        return distinct[0]
-    rank = max(map(len, distinct))
-    columns = zip(*((1,) * (rank - len(shape)) + shape for shape in distinct))
-    return tuple(functools.reduce(_broadcast_pair, column) for column in columns)
+    result: Shape = ()
+    for shape in dict.fromkeys(shapes):
+        if result and shape:
+            padding = (1,) * abs(len(shape) - len(result))
+            pair = (padding + result, shape) if len(result) < len(shape) else (result, padding + shape)
+            result = tuple(map(_broadcast_pair, *pair))
+        else:
+            result = result or shape or ()
+    return result
 
 
 def _broadcast_pair(a: Size, b: Size) -> Size:
@@ -161,8 +164,8 @@ def elementwise(node: Node, *operands: Facts) -> Facts:
         dtype = node.attrs["to"]
     else:
         typed = operands[:1] if node.op == "Pow" else operands[1:] if node.op == "Where" else operands
-        dtype = next((x.dtype for x in typed if x.dtype), 0)
-    return _apply(node.op, dtype, broadcast_shapes(*(x.shape for x in operands)), operands)
+        dtype = typed[0].dtype or max(x.dtype for x in typed)
+    return _apply(node.op, dtype, broadcast_shapes(*[x.shape for x in operands]), operands)
 
 
 @infers("CastLike")

@@ -25,7 +25,7 @@ def needs_stored_types(node: Node, operands: Sequence[Facts | None]) -> bool:
     """Whether the operator and its operands may leave the results' types open."""
     if node.operator.schema is None or node.op == "Constant":
         return True
-    return any(x is not None and not x.dtype and x.kind == "tensor" for x in operands)
+    return "tensor" in [x.kind for x in operands if x is not None and not x.dtype]
 
 
 def stored_facts(value: Value) -> Facts:

@@ -131,9 +131,11 @@ class Tracker:
             inferred = infer(
                 node, *(facts and instantiated(with_dims(facts, _if_short)) for facts in operands)
             )
-        listed = [inferred] if isinstance(inferred, Facts) else inferred[: len(node.outputs)]
-        results = [self._settled(facts) for facts in listed]
-        if all(facts.constant is not None for facts in results):
+        if isinstance(inferred, Facts):
+            results = [self._settled(inferred)]
+        else:
+            results = list(map(self._settled, inferred[: len(node.outputs)]))
+        if results and results[0].constant and all(facts.constant for facts in results):
             return results
         return self._evaluated(node, operands, results) or with_bounds(node, operands, results)
 
@@ -151,7 +153,10 @@ class Tracker:
     ) -> list[Facts] | None:
         """The results as constants, if they and the operands are small constants."""
         needed = operands[:1] if node.op == "CastLike" else operands
-        if not node.operator.is_pure or any(facts and facts.constant is None for facts in needed):
+        for facts in needed:
+            if facts is not None and facts.constant is None:
+                return None
+        if not node.operator.is_pure:
             return None
         if not all(isinstance(size := facts.size, int) and is_small(facts.dtype, size) for facts in results):
             return None

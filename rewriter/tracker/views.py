@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 
 from ..dims import Dim, Size, divide_exactly, floor_div, known, minimum, product
@@ -162,8 +161,14 @@ def _copying_zero(x: Facts, axis: int, entry: Size | None) -> Size | None:
 
 def _cancelled(a: Sequence[Size], b: Sequence[Size]) -> tuple[list[Size], list[Size], list[Size]]:
     """Both lists without the dims that they share, and those dims."""
-    left, right = Counter(a), Counter(b)
-    return list((left - right).elements()), list((right - left).elements()), list(left & right)
+    left, right, shared = [], list(b), []
+    for size in a:
+        if size in right:
+            right.remove(size)
+            shared.append(size)
+        else:
+            left.append(size)
+    return left, right, shared
 
 
 def _learn_equal_count(before: Shape, after: Sequence[Size]) -> None:
