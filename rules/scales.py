@@ -20,6 +20,8 @@ STEP_PATTERNS = (
     "Sub(constant, x)",
     "BatchNormalization(x, constant, *_)",
 )
+PASS_A_SHIFT = frozenset(LINEAR_LAYERS)
+PASS_A_FACTOR = PASS_A_SHIFT | LAYOUTS | RECTIFIERS
 MAX_PASSED = 3  # operators between a factor and the layers that take it in
 
 
@@ -73,8 +75,8 @@ def fold_across_product(step: Unshared, constant: float, other: Value, out: Valu
 @rule(*STEP_PATTERNS, phase=Phase.POLISH)
 def fold_into_later_weights(x: Value, constant: Constant, out: Value) -> dict[Value, Value]:
     """A constant scale or shift folds into the convolutions and matrix products that it feeds."""
-    passable = (*LINEAR_LAYERS, *LAYOUTS, *RECTIFIERS) if out.op in ("Mul", "Div") else LINEAR_LAYERS
-    need(all(user.op in passable for user in out.users), "it feeds something else")
+    passable = PASS_A_FACTOR if out.op in ("Mul", "Div") else PASS_A_SHIFT
+    need(passable.issuperset([user.op for user in out.users]), "it feeds something else")
     need(not _ends_composite(out), "runtimes recognise the constant where it is")
     affine = _affine_of(out)
     affine.need_movable(out.dtype)

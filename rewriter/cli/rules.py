@@ -16,7 +16,7 @@ from .terminal import say, say_json, say_wrapped
 @reported()
 def rules(names: tuple[str, ...], plugins: tuple[str, ...], as_json: bool) -> None:
     """List the rules, or show some with their patterns."""
-    from rewriter.engine.sweep import STEPS
+    from rewriter.engine.steps import STEPS
     from rewriter.plugins import select_rules
     from rewriter.plugins.selection import STEP_GROUP
 

@@ -74,7 +74,12 @@ def _simpler_division(a: Dim, b: int) -> tuple[Size, int] | None:
         terms = tuple((monomial, factor // common) for monomial, factor in a.terms)
         return polynomial(terms, a.constant // common), b // common
     for (atom, *others), factor in a.terms:
-        if atom.kind is Kind.FLOOR and factor == 1 and not others and isinstance(divisor := atom.args[1], int):
+        if (
+            atom.kind is Kind.FLOOR
+            and factor == 1
+            and not others
+            and isinstance(divisor := atom.args[1], int)
+        ):
             # (x // c + y) // b == (x + c * y) // (c * b), which keeps a deep network's dims short.
             return atom.args[0] + (a - atom) * divisor, divisor * b
     return None

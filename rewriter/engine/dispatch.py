@@ -60,7 +60,7 @@ class Dispatch:
         parts: list[str | None] = [node.op]
         for value in node.inputs[:_OPERANDS_SEEN]:
             if value is None or value.tensor is None:
-                parts.append(value and value.node and value.node.op)
+                parts.append(value and value.op)
             else:
                 parts.append(CONSTANT if value.node is None else _NOTED)
         if (candidates := self._cache.get(key := tuple(parts))) is None:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from ..dims import Size
 from ..graph.facts import INT32, INT64
 from ..graph.model import Model
-from ..graph.nodes import Graph, Node
+from ..graph.nodes import Graph, Node, Value
 from ..operators import DIMS, REDUCTIONS, VIEWS
 from .editor import graphs
 
@@ -23,6 +23,11 @@ _ARITHMETIC = (
         Add Sub Mul Div Mod Neg Abs Relu Min Max Clip Where Range""".split()
     )
 )
+
+
+def key_of(value: Value) -> Key:
+    """Of a value whose contents are known."""
+    return cast("Key", value.facts[:3])
 
 
 def computes_dims(node: Node) -> bool:
@@ -44,11 +49,11 @@ class Recipes:
 
     def note(self, node: Node, graph: Graph, name: str) -> None:
         self.replaced_by[node] = name
-        known = self._nodes.setdefault((graph, node.out.facts[:3]), {})  # type: ignore[arg-type]
+        known = self._nodes.setdefault((graph, key_of(node.out)), {})
         if len(known) < RECIPES_KEPT and len(node.outputs) == 1:
             sources = [value for value in node.inputs if value is not None and value.facts.ints is None]
             is_arithmetic = all(v.node and (v.node.op == DIMS or computes_dims(v.node)) for v in sources)
-            operands = [value and value.facts[:3] for value in node.inputs] if is_arithmetic else None
+            operands = [value and key_of(value) for value in node.inputs] if is_arithmetic else None
             known.setdefault((node.operator, *(operands or ())), (node, operands))
 
     def of(self, key: Key, graph: Graph | None) -> Iterator[Recipe]:

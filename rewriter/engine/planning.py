@@ -20,7 +20,7 @@ from ..operators import DIMS, Operator
 from ..patterns.site import Site
 from ..tracker.interface import input_facts
 from .editor import Editor
-from .lifting import RECIPES_KEPT, Key, Recipes
+from .lifting import RECIPES_KEPT, Key, Recipes, key_of
 
 SHAPE_RANGE_OPSET = 15
 RECIPE_DEPTH = 4
@@ -124,7 +124,7 @@ class _Planner:
                 self.holders[dim,] = (value, (*value.shape[:axis], dim, *value.shape[axis + 1 :]), axis, 0)
         self._best = {}
         with self.graph.knowledge.active():
-            plan = self._plan(placeholder.facts[:3], 0)  # type: ignore[arg-type]
+            plan = self._plan(key_of(placeholder), 0)
         assert plan is not None, f"no way to compute {placeholder}"
         self.editor.redirect([(placeholder, self._emit(plan))])
 

@@ -18,10 +18,12 @@ from ..tracker.assumptions import assumed_knowledge
 from .budget import Budget
 from .editor import Editor
 from .phases import improve
-from .report import Report, count_attention_blocks, count_operators
+from .report import FIXED_POINT, Report, count_attention_blocks, count_operators
 from .settings import Settings
 
-REACH = 4  # the depth of the clean-up rules' patterns. Later phases' rules are tried everywhere.
+REACH = (
+    2  # the depth of most clean-up patterns. What a deeper one misses near a change, the next round finds.
+)
 MAX_ROUNDS = 8
 
 
@@ -56,7 +58,9 @@ def _optimized(bundle: Bundle, settings: Settings, report: Report) -> Bundle:
     # The round that gains nothing is what a second run would begin with, so that run changes nothing either.
     while True:
         tracker = track(model, settings)
-        if report.rounds == MAX_ROUNDS or report.rewrites >= settings.max_rewrites:
+        if report.rounds == MAX_ROUNDS and report.stop_reason == FIXED_POINT:
+            report.stop_reason = f"the limit of {MAX_ROUNDS} rounds was reached"
+        if report.rounds and (report.stop_reason != FIXED_POINT or report.rewrites >= settings.max_rewrites):
             break
         report.rounds += 1
         if not improve(tracker, editor, budget, settings, report):

@@ -21,11 +21,12 @@ NO_SUBGRAPHS: Mapping[str, Graph] = {}
 class Value:
     """A tensor, a sequence or an optional, with what the tracker knows about it."""
 
-    __slots__ = ("declared", "facts", "name", "node", "tensor", "uses")
+    __slots__ = ("declared", "facts", "name", "node", "op", "tensor", "uses")
 
     def __init__(self, name: str | None = None, node: Node | None = None, facts: Facts = UNKNOWN) -> None:
         self.name = name  # None until the writer names it; "" for a result that the model omits
         self.node = node  # the producer; None for inputs and stored constants
+        self.op = None if node is None else node.op  # the producer's operator
         self.facts = facts
         self.tensor: Tensor | None = None  # the data, if this is a constant
         self.declared: ValueInfoProto | None = None
@@ -59,7 +60,7 @@ class Value:
     @property
     def rank(self) -> int:
         """Reading this declines the rule if the rank is unknown."""
-        return len(self.shape)
+        return len(self.facts.shape or self.shape)
 
     @property
     def contents(self) -> tuple[Size, ...]:
@@ -118,11 +119,6 @@ class Value:
         if self.node is None:
             raise Declined("no node computes a value", self)
         return self.node
-
-    @property
-    def op(self) -> str | None:
-        """The producer's operator."""
-        return None if self.node is None else self.node.op
 
     @property
     def users(self) -> list[Node]:

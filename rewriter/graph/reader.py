@@ -103,7 +103,7 @@ class _Reader:
         self.model.names.update(names)
 
     def tensor(self, proto: TensorProto, name: str) -> Tensor | None:
-        if proto.data_type not in NUMPY_TYPES or min(proto.dims, default=0) < 0:
+        if proto.data_type not in NUMPY_TYPES or min(proto.dims[:] or [0]) < 0:
             raise InvalidModelError(
                 f"The tensor {name!r} has no valid type and shape. Export the model again."
             )

@@ -9,6 +9,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 HEAD_BYTES = 256
+KEPT_BYTES = 4096  # a bias is decoded once, and a weight each time that it is read
 MAX_LAZY_DEPTH = 16  # each link of a chain computes all the earlier ones again
 _PACKED_BITS = {
     "INT4": 4,
@@ -88,19 +89,30 @@ class ArrayTensor(Tensor):
     def array(self) -> np.ndarray:
         return self._array
 
+    def head(self) -> bytes | None:
+        array = self._array
+        return (
+            super().head() if BITS[self.dtype] < 8 else array.flat[: HEAD_BYTES // array.itemsize].tobytes()
+        )
+
 
 class ProtoTensor(Tensor):
     """A TensorProto with its data inside. It belongs to the caller's model and is never changed."""
 
-    __slots__ = ("proto",)
+    __slots__ = ("_array", "proto")
 
     def __init__(self, proto: TensorProto) -> None:
-        super().__init__(proto.data_type, tuple(proto.dims))
+        super().__init__(proto.data_type, tuple(proto.dims[:]))
         self.proto = proto
+        self._array: np.ndarray | None = None
 
     def array(self) -> np.ndarray:
+        if self._array is not None:
+            return self._array
         raw = self.proto.raw_data
-        return decode(self.dtype, self.shape, raw) if raw else numpy_helper.to_array(self.proto)
+        array = decode(self.dtype, self.shape, raw) if raw else numpy_helper.to_array(self.proto)
+        self._array = array if self.nbytes <= KEPT_BYTES else None
+        return array
 
     def raw(self) -> bytes:
         raw = self.proto.raw_data

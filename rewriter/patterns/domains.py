@@ -45,6 +45,8 @@ def give_body(pairs: Sequence[tuple[Value, Value]], drafts: Sequence[Node], mode
     _register(function, model)
     call.operator = model.operator(_key(function), call.operator.given)
     call.op = call.operator.key
+    for value in call.outputs:
+        value.op = call.op
 
 
 def _function(call: Node, results: list[Value], model: Model) -> FunctionProto:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,8 +74,14 @@ class Variant:
         self.parameters = list(parameters)
         # Python unpacks plain tuples several times faster than named ones.
         self._steps: list[tuple[Any, ...]] = [(*step,) for step in self.steps]
-        self._checks: list[tuple[Any, ...]] = [(*check,) for check in self.checks]
-        self._arguments = [(self._slots.get(name, 2), self._converters.get(name)) for name in parameters]
+        self._checks = [(progress, *check) for progress, check in enumerate(self.checks, len(self.steps))]
+        # Operands are nearly always there, which one test then shows for all of them.
+        self._required = itemgetter(0, 0, *(check.slot for check in self.checks if check.test is _is_present))
+        self._other_checks = [check for check in self._checks if check[1] is not _is_present]
+        self._arguments = itemgetter(0, 0, *(self._slots.get(name, 2) for name in parameters))
+        self._conversions = [
+            (i, self._converters[name]) for i, name in enumerate(parameters) if name in self._converters
+        ]
 
     def match(self, node: Node) -> list[Any] | tuple[Any, ...]:
         """The arguments for the rule's function, or the fields of a `Miss`, which few callers want built."""
@@ -112,13 +119,13 @@ class Variant:
                 slots += map(operator.attrs.get, names)
             if takes_all:
                 slots.append(operator.attrs)
-        for test, slot, argument, reason in self._checks:
-            progress += 1
+        checks = self._checks if None in self._required(slots) else self._other_checks
+        for progress, test, slot, argument, reason in checks:
             if not test(slots, slot, argument):
                 return (progress, reason, (slots[slot],), slots)
-        arguments = []
-        for slot, convert in self._arguments:
-            arguments.append(slots[slot] if convert is None else slots[slot] and convert(slots[slot]))
+        _, _, *arguments = self._arguments(slots)  # the two make it a tuple, however few follow
+        for index, convert in self._conversions:
+            arguments[index] = arguments[index] and convert(arguments[index])
         return arguments
 
     def outcome(self, node: Node) -> list[Any] | Miss:
@@ -241,6 +248,10 @@ def is_number(value: Value, user: Node) -> bool:
     return any((other.facts.rank or 0) >= value.rank for other in user.inputs if other is not value)
 
 
+def _is_present(slots: list[Any], slot: int, _: Any) -> bool:
+    return slots[slot] is not None
+
+
 def _is_number(slots: list[Any], slot: int, user_slot: int) -> bool:
     return slots[slot] is None or is_number(slots[slot], slots[user_slot].node)
 
@@ -278,7 +289,7 @@ def _is_same(slots: list[Any], slot: int, earlier: int) -> bool:
 
 
 _DEMANDS: dict[Demand, Callable[[list[Any], int, Any], bool]] = {
-    Demand.PRESENT: lambda slots, slot, _: slots[slot] is not None,
+    Demand.PRESENT: _is_present,
     Demand.CONSTANT: lambda slots, slot, _: slots[slot] is None or slots[slot].tensor is not None,
     Demand.UNSHARED: lambda slots, slot, _: slots[slot] is None or not slots[slot].is_shared,
     Demand.INTS: lambda slots, slot, _: slots[slot] is None or slots[slot].facts.ints is not None,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 
-from ..engine.sweep import FOLD, INLINE, LIFT, MERGE
+from ..engine.steps import FOLD, INLINE, LIFT, MERGE
 from ..patterns import Phase, Rule
 from .selection import STEP_GROUP, built_in_rules
 

@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any, TypeAlias, TypeVar
 
 from ..engine import Settings
-from ..engine.sweep import STEPS
+from ..engine.steps import STEPS
 from ..errors import OptionError, RuleError, suggest
 from ..patterns import Rule
 from .collecting import Item, collect
