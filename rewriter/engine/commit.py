@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..dims import Dim
 from ..graph.facts import Facts
-from ..graph.nodes import RETURN, Declined, Node, Value
-from ..operators import DIMS
+from ..graph.nodes import RETURN, Declined, Graph, Node, Value
+from ..operators import DIMS, VIEWS
 from ..patterns.domains import declare_results, give_body
 from ..patterns.rule import FaultyReplacement
 from ..patterns.site import DRAFT, Site
@@ -35,6 +35,8 @@ def commit(
         if any(value in olds for value in needed):
             raise Declined("the replacement reads a value that it replaces")
     _check_anchors(root, drafts, needed)
+    if root.graph is not site.model.graph:
+        _check_repetition(root, drafts)
     added = sum(stored_size(value) for value in needed if not value.uses)
     stored = editor.stored_bytes
     if added and not budget.allows(added, stored, SMALL_BYTES):
@@ -138,6 +140,24 @@ def _check_anchors(root: Node, drafts: list[Node], needed: list[Value]) -> None:
                 and not dim.symbols.isdisjoint(value.node.symbols or ())
             ):
                 raise Declined("the replacement needs a dim of the value that it bypasses", value)
+
+
+def _check_repetition(root: Node, drafts: list[Node]) -> None:
+    """Work on a value that a loop's body did not read before was done once, ahead of the loop."""
+    body = next((graph for graph in _enclosing(root) if graph.inputs and graph.outer), None)
+    for node in drafts if body else ():
+        for value in node.inputs if node.op != DIMS and node.op not in VIEWS else ():
+            if value is None or value.is_constant or (value.node and value.node.stamp == DRAFT):
+                continue
+            if not any(graph is body for user, _ in reversed(value.uses) for graph in _enclosing(user)):
+                raise Declined("it would move work into a loop", value)
+
+
+def _enclosing(node: Node) -> Iterator[Graph]:
+    graph = node.graph
+    while graph is not None:
+        yield graph
+        graph = graph.outer
 
 
 def _depends_on(node: Node, root: Node, site: Site) -> bool:

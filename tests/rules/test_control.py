@@ -57,3 +57,13 @@ def loop(trips="three", condition="yes", going="Identity(go)", step="Add(v, x)",
 )
 def test_loops(rule, fires, options):
     assert ("Loop" in operators(check_rule(loop(**options), rule, fires))) != fires
+
+
+@pytest.mark.parametrize("is_inside", [True, False])
+def test_work_ahead_of_a_loop_does_not_move_into_it(is_inside):
+    product = "m = MatMul(x, w)"
+    text = f"""g (float[N,3] x, float[3,3] w, int64 n) => (float[N,3] y) {{
+        {product * (not is_inside)}
+        y = Loop<body = b (int64 i, bool go, float[N,3] v) => (bool on, float[N,3] next) {{
+            {product * is_inside} on = Identity(go) next = Add(m, v) }}>(n, "", x) }}"""
+    check_rule(text, "fuse_gemm", fires=is_inside)

@@ -184,7 +184,7 @@ def matrix_product(g: Builder) -> None:
         y = wander(g, y, g.choice(["axes", "slices"]), g.choice([0, 0, 0, 1, 2]))
         y = scale_and_shift(g, y, -1, g.randrange(3))
         if g.chance(0.15):
-            ops.linear(y, 2)
+            wander(g, ops.linear(y, g.randint(2, 4)), "slices", g.randrange(2))
 
 
 @motif(3)
