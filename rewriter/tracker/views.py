@@ -154,9 +154,14 @@ def _copying_zero(x: Facts, axis: int, entry: Size | None) -> Size | None:
     copied = x.shape[axis]
     if entry == 0 or entry == copied:
         return copied
-    if divide_exactly(copied, entry) is not None:  # where the entry is 0, so is the dim that it copies
-        return entry
-    return entry + copied * (1 - minimum(entry, 1))
+    return entry if _vanishes_with(copied, entry) else entry + copied * (1 - minimum(entry, 1))
+
+
+def _vanishes_with(size: Size, other: Size) -> bool:
+    """Whether `size` is 0 wherever `other` is, as `batch` is with `4 * batch`."""
+    is_product = isinstance(other, Dim) and len(other.terms) == 1 and not other.constant
+    factors = other.atoms if isinstance(other, Dim) and is_product else [other]
+    return all(factor > 0 or divide_exactly(size, factor) is not None for factor in factors)
 
 
 def _cancelled(a: Sequence[Size], b: Sequence[Size]) -> tuple[list[Size], list[Size], list[Size]]:

@@ -23,6 +23,11 @@ def model(body, inputs="float[a, b] x, float[c] z, int64[1] i", opset=21):
     [
         ("s = Shape(x) y = ReduceProd<keepdims = 0>(s)", "int64[] = {a*b}"),
         ("y = Slice(x, one, end, last)", "float[a, b - Min(1, b)]"),
+        ("y = Slice(x, zero, last, last)", "float[a, b - Min(1, b)]"),
+        (
+            "s = Shape<end = 1>(x) d = Add(s, s) t = Concat<axis = 0>(d, last) y = Reshape(x, t)",
+            "float[2*a, floor((a*b)/(2*a))]",
+        ),
         ("s = Shape(z) y = Slice(x, zero, s)", "float[Min(a, c), b]"),
         ("s = Size(z) r = Range(first, s, step) y = Less(r, first)", "bool[c] in 0..0"),
         ('y = Resize(x, "", scales)', "float[a, b + floor(b/2)]"),
