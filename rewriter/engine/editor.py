@@ -57,6 +57,8 @@ class Editor:
                 node.heat = reach
                 if is_news:
                     node.derived_at = 0
+                if not node.outputs and new.declared is None and new.node and new.node.graph is node.graph:
+                    new.declared = old.declared  # it will be written with the output's type
             if new.node is not None:
                 new.node.heat = new.node.heat or 1  # some rules look at a node's users
             new.uses.update(old.uses)

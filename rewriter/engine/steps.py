@@ -94,7 +94,11 @@ class Steps:
         if copies and any(rule.name == DROP_COPY for rule in self.settings.built_in):
             for value in copies:
                 if value.uses:
-                    self._replace(DROP_COPY, value.producer, [(value, value.producer.inputs[0])])
+                    source = value.producer.inputs[0]
+                    was_declared = source.declared is not None
+                    self._replace(DROP_COPY, value.producer, [(value, source)])
+                    # The output's stored type may be all that can be known of an unknown operator's result.
+                    self.has_gained |= source.facts.shape is None and bool(source.declared) != was_declared
 
     def fold_inputs(self, graph: Graph) -> None:
         """A body's input is constant if the loop carries a constant unchanged."""

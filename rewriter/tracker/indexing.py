@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..dims import Size, ceil_div, known, maximum, minimum
-from ..graph.facts import FLOAT, INTEGER_RANGES, Facts, Shape
+from ..graph.facts import FLOAT, INTEGER_RANGES, MAX_CONTENTS, Facts, Shape
 from ..graph.nodes import Node
 from .elementwise import as_array, broadcast_shapes, is_followed, with_contents
 from .registry import CannotRun, fresh, infers, positive_axes, positive_axis, replaced, static
@@ -76,6 +76,10 @@ def split(node: Node, x: Facts, lengths: Facts | None = None) -> list[Facts]:
         return [Facts(x.dtype)] * count
     axis = positive_axis(node.attrs["axis"], len(x.shape))
     total = x.shape[axis]
+    if lengths is not None and lengths.size == count > MAX_CONTENTS:  # of so many, only the bounds are known
+        low, high, _ = lengths.range
+        pieces = [int(low) if low == high >= 0 else fresh() for _ in range(count)]
+        return [Facts(x.dtype, replaced(x.shape, axis, size)) for size in pieces]
     if lengths is not None and lengths.size != 0:
         sizes = sizes_in(lengths) or [fresh() for _ in range(count)]
         if len(sizes) != count:

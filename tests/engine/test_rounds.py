@@ -3,7 +3,7 @@
 from shorthand import model
 
 from rewriter import Report, optimize
-from rewriter.testing import check_rule, operators
+from rewriter.testing import check_rule, operators, parse
 
 
 def rounds(original):
@@ -37,3 +37,16 @@ def test_a_plan_may_read_what_only_an_earlier_dim_kept_alive():
         m = Reshape<allowzero=1>(f, t); w = Shape<start=1>(m); c = Cast<to=1>(w); d = Cast<to=7>(c);
         e = Squeeze(d, [0]); r = Range(1, e, 1); n = Shape(r); u = Concat<axis=0>(a, n); y = ConstantOfShape(u)"""
     check_rule(model("int64[3] sizes", body, opset=20), "reuse_known_dims", None, feeds={"sizes": [2, 3, 2]})
+
+
+def test_an_unknown_result_that_becomes_an_output_has_its_stored_type_at_once():
+    text = """<ir_version: 9, opset_import: ["": 18, "acme": 1]> g (float[N] x) => (float[N] y, float[N] z) {
+        a = acme.Relu(x)  y = Identity(a)  b = Cast<to=1>(a)  z = Sin(b) }"""
+    result = optimize(parse(text))
+    assert operators(result) == {"Relu": 1, "Sin": 1}
+    assert optimize(result) == result
+
+
+def test_a_split_into_very_many_pieces_keeps_their_shapes():
+    body = "s = SplitToSequence(x); y = SequenceAt(s, -1)"
+    assert operators(check_rule(model("float[130] x", body), "split_instead_of_sequence")) == {"Slice": 1}

@@ -1,6 +1,7 @@
 """Hold the optimizer to its promise on one generated case."""
 
 import contextlib
+import dataclasses
 import re
 import traceback
 import warnings
@@ -150,7 +151,7 @@ def check(case: Case, runs: Runs, hits: Counter, excused: Counter) -> None:
     if case.model.SerializeToString() != before:
         raise Fault("the caller's model changes", "")
     check_result(case, result, runs, excused)
-    if optimize(case, result, late_hits := Counter()) != result:
+    if optimize(dataclasses.replace(case, opset=None), result, late_hits := Counter()) != result:
         raise Fault("a second run changes the model", f"by {sorted(late_hits) or 'no rule'}")
 
 

@@ -10,6 +10,8 @@ from .rounding import gaps
 from .runtime import Feed, run, session
 
 EMPTY_ATTENTION = "Attention refuses an empty tensor"
+PRODUCTS = ("Mul", "Div", "Pow", "MatMul", "Gemm", "Conv", "ConvTranspose")
+NEAR_THE_TOP = np.finfo(np.float32).max / 2
 Arrays = dict[str, np.ndarray]
 
 
@@ -19,12 +21,13 @@ def is_empty_attention(error: Exception) -> bool:
 
 def limit_met(original: onnx.ModelProto, result: onnx.ModelProto, feed: Feed, arrays: Arrays) -> str | None:
     """The limit that explains why the outputs differ. `arrays` has the original's inner values."""
-    operators = {node.op_type for node in result.graph.node}
-    if "Attention" in operators and hides_scores(original, arrays):
+    if any(node.op_type == "Attention" for node in result.graph.node) and hides_scores(original, arrays):
         return "Attention shows a hidden NaN"
-    if "Gelu" in operators and overflows_in_gelu(result, arrays):
-        return "Gelu does not overflow"
-    halves = [array for array in arrays.values() if array.dtype == np.float16]
+    if overflows_near_the_top(original, arrays):
+        return "an overflow near the largest float is not repeated"
+    halves = [
+        array for array in arrays.values() if isinstance(array, np.ndarray) and array.dtype == np.float16
+    ]
     if not all(np.isfinite(array).all() for array in halves) and agree_if_rounded(original, result, feed):
         return "float16 overflows elsewhere"
     return None
@@ -43,11 +46,14 @@ def hides_scores(model: onnx.ModelProto, arrays: Arrays) -> bool:
     return any(array.ndim > 1 and not np.isfinite(array).all() for array in scores)
 
 
-def overflows_in_gelu(result: onnx.ModelProto, arrays: Arrays) -> bool:
-    """Whether a Gelu gets a finite number whose double is not."""
-    names = [node.input[0] for node in result.graph.node if node.op_type == "Gelu"]
-    operands = [arrays[name] for name in names if name in arrays]
-    return any((np.isfinite(x) & (np.abs(x) > np.finfo(x.dtype).max / 2)).any() for x in operands)
+def overflows_near_the_top(model: onnx.ModelProto, arrays: Arrays) -> bool:
+    """Whether a product gives infinity where an operand has a finite number next to the largest float32."""
+    products = [node for node in model.graph.node if node.op_type in PRODUCTS and node.output[0] in arrays]
+    overflowing = [node for node in products if np.isinf(arrays[node.output[0]]).any()]
+    sizes = [
+        np.abs(arrays[name].astype(float)) for node in overflowing for name in node.input if name in arrays
+    ]
+    return any(((size > NEAR_THE_TOP) & (size < np.inf)).any() for size in sizes)
 
 
 def agree_if_rounded(original: onnx.ModelProto, result: onnx.ModelProto, feed: Feed) -> bool:
