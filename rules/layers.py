@@ -12,7 +12,7 @@ from typing import TypeAlias
 import numpy as np
 from onnx import TensorProto
 
-from rewriter import Declined, Node, Value, need, op
+from rewriter import Declined, Node, Value, need, op, product
 
 from .affine import MAX_SHIFT, Affine, is_computable, is_inference, is_only, joined_shifts, largest, widened
 
@@ -20,6 +20,7 @@ Plan: TypeAlias = Callable[[], Value]
 
 LINEAR_LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 NORMALIZATIONS = ("BatchNormalization", "InstanceNormalization", "LayerNormalization", "RMSNormalization")
+HARMLESS_EPSILON = 0.01  # with which a normalization enlarges its operand at most tenfold
 MAX_COPIED = 64  # elements of a matrix that has other users
 
 
@@ -60,6 +61,12 @@ def _need_precision(before: np.ndarray, after: np.ndarray, factors: np.ndarray) 
     need(is_kept.all(), "the weights would underflow")
 
 
+def need_precise_bias(node: Node) -> None:
+    """InstanceNormalization adds its bias to the scaled mean, which is huge in a channel that does not vary."""
+    if node.op == "InstanceNormalization" and node.attrs["epsilon"] < HARMLESS_EPSILON:
+        need(product(node.out.shape[2:]) > 1, "a channel may be one number, whose mean would round the bias")
+
+
 def with_affine_after(node: Node, affine: Affine) -> Plan:
     """The layer that gives this one's result scaled and shifted."""
     x, weight, bias = node.inputs[0], node.inputs[1], node.operand(2)
@@ -69,6 +76,8 @@ def with_affine_after(node: Node, affine: Affine) -> Plan:
     need(node.op != "BatchNormalization" or is_inference(node), "it is in training mode")
     if affine.scales:
         need_own(weight)
+    if affine.shifts:
+        need_precise_bias(node)
     scale, shape, attributes = affine.scale, None, node.attrs
     if node.op in ("Gemm", "MatMul", "LayerNormalization", "RMSNormalization"):
         affine.need_axis(-1)

@@ -20,6 +20,7 @@ from .formulas import (
     squared_in,
     times,
 )
+from .layers import need_precise_bias
 from .repeats import is_all
 
 NORMS = "(LayerNormalization | RMSNormalization | InstanceNormalization)"
@@ -111,6 +112,7 @@ def absorb_normalization_bias(
     """A normalization without a bias takes the addend that follows, even one computed at run time."""
     node = _plain_norm(norm)
     need(bias is None or is_all(bias, 0), "it has a bias already")
+    need_precise_bias(node)
     return op.like(node, x, scale, _as_weight(addend, node, out))
 
 

@@ -63,7 +63,8 @@ def _tells_zeros_apart(user: Node, value: Value) -> bool:
 
 def _jumps(user: Node, value: Value) -> bool:
     is_scale = user.op in ("Resize", "Upsample") and user.inputs[0] is not value
-    return is_scale or user.op in _JUMPING or (user.op == "Cast" and user.out.is_integer)
+    is_sign = user.op == "Div" and user.inputs[1].scalar == 0
+    return is_scale or is_sign or user.op in _JUMPING or (user.op == "Cast" and user.out.is_integer)
 
 
 def _reaches(

@@ -22,7 +22,7 @@ from .interface import input_facts
 from .joining import VARYING, instantiated, with_dims
 from .registry import ACTIVE_TRACKER, INFERENCES, CannotRun, Inference
 
-MAX_PASSES = 3
+MAX_PASSES = 4
 
 
 class Tracker:
@@ -46,13 +46,15 @@ class Tracker:
         declared = [input_facts(value) for value in graph.inputs]
         with self.inside(graph):
             # What a late node needs in order to run holds for the early ones too, so go again after learning.
-            for _ in range(MAX_PASSES):
+            for passes in range(1, MAX_PASSES + 1):
+                knowledge.is_learning = passes < MAX_PASSES  # so that all facts end up in the same terms
                 version = knowledge.version
                 for value, facts in zip(graph.inputs, declared):
                     value.update(resolved(facts))
                 self.track_nodes(graph)
                 if knowledge.version == version:
                     break
+        knowledge.is_learning = True
 
     @contextlib.contextmanager
     def inside(self, graph: Graph, may_not_run: bool = False) -> Iterator[None]:

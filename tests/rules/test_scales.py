@@ -23,6 +23,9 @@ def batch_norm(x, channels, attributes=""):
 
 @cases(f"""
 fold_into_earlier_weights
++ float[B,3,4] x | n = InstanceNormalization(x, W[3], W[3]); y = Add(n, W[3,1]) | InstanceNormalization
+- float[B,3,T] x | n = InstanceNormalization(x, W[3], W[3]); y = Add(n, W[3,1])
+- float[B,4] x | m = MatMul(x, W[4,3]); s = Mul(m, 0.7); y = Div(s, 0.0)
 + {IMAGE} | {CONV} {batch_norm("c", 6)} | Conv
 + {IMAGE} | {CONV} a = Div(c, 3.0); b = Sub(W[6,1], a); y = Mul(W[1,6,1], b) | Conv
 + {IMAGE} | c = ConvTranspose<group=2>(x, W[4,2,3], W[4]); {batch_norm("c", 4)} | ConvTranspose
