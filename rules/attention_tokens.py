@@ -15,6 +15,7 @@ _TOKENWISE = frozenset(
     """Add Sub Mul Div Neg Pow Sqrt Reciprocal Cast Slice Split Concat Expand Tile ReduceMean
     LayerNormalization RMSNormalization RotaryEmbedding""".split()
 )
+_LOOK_UPS = VIEWS | {"Gather", "GatherElements", "Slice", "Split", "Expand", "Tile", "Cast"}
 
 
 class Tokens(NamedTuple):
@@ -81,15 +82,7 @@ def _operands(tokens: Tokens) -> Iterator[Tokens]:
 
 def _is_table(value: Value) -> bool:
     """Whether the value is taken from a constant."""
-    while value.op in VIEWS or value.op in (
-        "Gather",
-        "GatherElements",
-        "Slice",
-        "Split",
-        "Expand",
-        "Tile",
-        "Cast",
-    ):
+    while value.op in _LOOK_UPS:
         value = value.producer.inputs[0]
     return value.is_constant
 

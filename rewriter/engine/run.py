@@ -21,9 +21,8 @@ from .phases import improve
 from .report import FIXED_POINT, Report, count_attention_blocks, count_operators
 from .settings import Settings
 
-REACH = (
-    2  # the depth of most clean-up patterns. What a deeper one misses near a change, the next round finds.
-)
+# The depth of most clean-up patterns. What a deeper one misses near a change, the next round finds.
+REACH = 2
 MAX_ROUNDS = 8
 
 
