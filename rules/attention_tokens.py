@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rewriter import VIEWS, Declined, Size, Value, divide_exactly, need, product
+from rewriter import VIEWS, Declined, Node, Size, Value, divide_exactly, need, product
 
 from .cuts import order_of
 
 MAX_VALUES = 96
+MAX_TABLE_VALUES = 48
 # These keep a NaN, and keep it with its token as long as the axis of the tokens stays as it is.
 _TOKENWISE = frozenset(
     """Add Sub Mul Div Neg Pow Sqrt Reciprocal Cast Slice Split Concat Expand Tile ReduceMean
     LayerNormalization RMSNormalization RotaryEmbedding""".split()
 )
-_LOOK_UPS = VIEWS | {"Gather", "GatherElements", "Slice", "Split", "Expand", "Tile", "Cast"}
 
 
 class Tokens(NamedTuple):
@@ -45,7 +45,7 @@ def are_of_the_same_tokens(q: Value, transposed_k: Value, v: Value) -> bool:
     try:
         for tokens in pending:
             node = tokens.value.producer
-            if node.op in ("MatMul", "Gemm") and all(x is None or x.is_constant for x in node.inputs[1:]):
+            if _is_projection(node):
                 rows = product(tokens.value.shape[:-1])
                 need(divide_exactly(rows, tokens.outer * tokens.length) and not node.attrs.get("transA"))
                 sources.add(tokens._replace(value=node.inputs[0]))
@@ -65,7 +65,7 @@ def _operands(tokens: Tokens) -> Iterator[Tokens]:
         node.op == "Concat" and _is_cache(node.inputs[0]) and node.attrs["axis"] in (-2, value.rank - 2)
     )
     for x in node.inputs[is_cached:]:
-        if x is None or not x.is_float or x.bounds.is_finite or _is_table(x):
+        if x is None or _is_table(x):
             continue
         if node.op in VIEWS or tokens.length == 1 or (x.shape == value.shape and node.op != "Transpose"):
             yield tokens._replace(value=x)
@@ -80,11 +80,25 @@ def _operands(tokens: Tokens) -> Iterator[Tokens]:
             need(earlier.length == tokens.length or is_cached)
 
 
+def _is_projection(node: Node) -> bool:
+    return node.op in ("MatMul", "Gemm") and all(x is None or x.is_constant for x in node.inputs[1:])
+
+
 def _is_table(value: Value) -> bool:
-    """Whether the value is taken from a constant."""
-    while value.op in _LOOK_UPS:
-        value = value.producer.inputs[0]
-    return value.is_constant
+    """Whether the value is made of constants and integers alone, as the cosines of positions are."""
+    values = [value]
+    for each in values:
+        if each.is_float and not each.is_constant and not each.bounds.is_finite:
+            node = each.node
+            if (
+                node is None
+                or not node.operator.is_pure
+                or _is_projection(node)
+                or len(values) > MAX_TABLE_VALUES
+            ):
+                return False
+            values += [x for x in node.inputs if x is not None and x not in values]
+    return True
 
 
 def _is_cache(value: Value) -> bool:

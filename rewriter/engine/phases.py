@@ -9,7 +9,6 @@ from typing import TypeAlias
 import numpy as np
 
 from ..errors import RuleError
-from ..graph.model import Model
 from ..patterns.rule import Phase, Rule
 from ..patterns.site import ACTIVE_SITE, Site
 from ..tracker import Tracker
@@ -17,7 +16,7 @@ from .budget import Budget
 from .dispatch import Dispatch
 from .editor import Editor, graphs
 from .folding import Folder
-from .lifting import Checkpoint
+from .lifting import Checkpoint, computes_dims
 from .planning import plan_shape_arithmetic
 from .report import Report
 from .settings import Settings
@@ -58,10 +57,12 @@ def _schedule(custom: Rules, built_in: Rules) -> Schedule:
 
 def _improve(sweeper: Sweeper, schedule: Schedule) -> bool:
     steps, editor, report, model = sweeper.steps, sweeper.editor, sweeper.report, sweeper.site.model
-    _heat(model)
+    for node in model.graph.walk():
+        node.heat, node.stamp = 1, 0
     if Dispatch(early := schedule[Phase.FIRST, Phase.FIRST], sweeper.present).root_ops:
         _run_phase(sweeper, early, early, settles=False)
-        _heat(model)
+        for node in filter(computes_dims, model.graph.walk()):
+            node.heat = 1
     steps.drop_output_copies()
     checkpoint = Checkpoint(model)
     tallies = report.hits.copy(), report.rewrites, editor.stored_bytes
@@ -85,11 +86,6 @@ def _improve(sweeper: Sweeper, schedule: Schedule) -> bool:
     checkpoint.restore()
     report.hits, report.rewrites, editor.stored_bytes = tallies
     return False
-
-
-def _heat(model: Model) -> None:
-    for node in model.graph.walk():
-        node.heat, node.stamp = 1, 0
 
 
 def _run_phase(

@@ -96,6 +96,14 @@ def test_a_guard_stays_unless_a_nan_token_reaches_the_values_of_all_heads(values
     assert ("IsNaN" in left) == is_guarded
 
 
+def test_a_table_of_positions_does_not_keep_the_guard():
+    table = "n = Cast<to=1>(positions); f = Mul(n, W[2,1,8]); c = Cos(f); r = Mul(q, c);"
+    body = layer(GUARDED.replace("n = ", "nan = ").replace("(n,", "(nan,"))
+    body = body.replace("s = MatMul(q, kt)", table + "s = MatMul(r, kt)")
+    original = model(TOKENS + ", int64[S,1] positions", body, "z", opset=23)
+    assert "IsNaN" not in check(original, "fuse_attention", nonfinite=True)
+
+
 def test_a_guard_still_hides_a_nan_among_unrelated_queries():
     q = np.full((1, 4, 1, 8), np.nan, "f4")
     check(
