@@ -50,7 +50,9 @@ class Steps:
             return False
         report.rewrites += 1
         report.hits[name] += 1
-        self.has_gained |= name is not LIFT and not (node.op == "Identity" and _feeds_exit(node))
+        is_planned = name is LIFT or (name is MERGE and computes_dims(node))
+        may_come_back = is_planned or (node.op == "Identity" and _feeds_exit(node))
+        self.has_gained |= not may_come_back
         if report.rewrites == limit:
             report.last_rewrite = (name, str(node))
         return True

@@ -50,3 +50,15 @@ def test_an_unknown_result_that_becomes_an_output_has_its_stored_type_at_once():
 def test_a_split_into_very_many_pieces_keeps_their_shapes():
     body = "s = SplitToSequence(x); y = SequenceAt(s, -1)"
     assert operators(check_rule(model("float[130] x", body), "split_instead_of_sequence")) == {"Slice": 1}
+
+
+def test_merging_what_the_plan_repeats_is_no_gain():
+    text = """g (int64[N] x, bool c) => (int64[?] y, int64[1] z) <int64 one = {1}, bool yes = {1}> {
+        y = Loop(one, yes, x) <body = b (int64 i, bool go, int64[?] v) => (bool on, int64[?] w) {
+            w = Add(v, one)  on = Less(i, one) }>
+        s = Shape(y)
+        r = If(c) <else_branch = e () => (int64[1] p) { p = Add(s, one) },
+                   then_branch = t () => (int64[1] q) { q = Identity(s) }>
+        z = Concat<axis=0>(r) }"""
+    check_rule(text, "drop_empty_parts")
+    assert rounds(parse(text)) == 2
