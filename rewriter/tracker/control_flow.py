@@ -47,7 +47,10 @@ def _track(tracker: Tracker, graph: Graph, inputs: Sequence[Facts] = ()) -> list
     with tracker.inside(graph, may_not_run=True):
         for value, facts in zip(graph.inputs, inputs):
             value.update(instantiated(facts))
+        version = inner.version
         tracker.track_nodes(graph)
+        if inner.version != version:
+            tracker.restate(graph)
 
         def exported(size: Size) -> Size:
             candidates = (inner.resolve(size), size)

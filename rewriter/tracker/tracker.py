@@ -85,6 +85,12 @@ class Tracker:
             if node.graph is not None and (node.derived_at != knowledge.version or node.subgraphs):
                 self.track_node(node)
 
+    def restate(self, graph: Graph) -> None:
+        """Say the early nodes' facts in terms of what the late ones taught, so that each dim has one spelling."""
+        for node in graph.nodes:
+            for value in node.outputs if node.graph is not None else ():
+                value.facts = resolved(value.facts)
+
     def track_node(self, node: Node) -> None:
         for value, facts in zip(node.outputs, self.derive(node)):
             value.update(facts)
