@@ -9,7 +9,6 @@ import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import onnx
 from onnx import ModelProto
 
 from .engine import Report, Settings, run
@@ -22,6 +21,7 @@ from .files import convert_opset, from_bundle, newest_runnable_opset, to_bundle
 from .files.bridge import AnyModel
 from .files.protos import without_weights
 from .graph.bundle import Bundle
+from .graph.model import NEWEST_OPSET
 from .graph.reader import read_model
 from .graph.types import TypeWriter, annotate
 from .plugins import select_rules
@@ -164,7 +164,7 @@ def prepare(
 
 def _runnable_opset(bundle: Bundle, opset: int) -> int:
     limit, op_type = newest_runnable_opset(bundle)
-    if op_type is None or not limit < opset <= onnx.defs.onnx_opset_version():
+    if op_type is None or not limit < opset <= NEWEST_OPSET:
         return opset
     warnings.warn(
         f"The result is at opset {limit}, not {opset}: onnxruntime runs {op_type} only up to there.",

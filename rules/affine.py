@@ -73,7 +73,7 @@ class Affine(NamedTuple):
         raise Declined("the view spreads the constant over several axes")
 
 
-# Most of these arrays are one number, on which a numpy reduction would take thirty times as long as Python.
+# Most of these arrays are one number, on which a numpy reduction is far slower than Python.
 def largest(array: np.ndarray) -> float:
     """Of the magnitudes."""
     return abs(array.item()) if array.size == 1 else float(np.maximum.reduce(np.abs(array), None, initial=0))

@@ -12,9 +12,8 @@ from .attention_tokens import are_of_the_same_tokens
 from .grouped_heads import without_repeated_heads
 from .rotary import KERNEL_TYPES
 
-LAST_OPSET_WITH_KERNEL = (
-    24  # later ones run the operator's function body, twice as slowly as the unfused block
-)
+# Later ones run the operator's function body, up to twice as slowly as the unfused block.
+LAST_OPSET_WITH_KERNEL = 24
 
 
 @rule(

@@ -4,6 +4,7 @@ from onnx import TensorProto
 
 from rewriter import Constant, Phase, Unshared, Value, need, op, product, rule
 
+from .affine import is_only
 from .cuts import LAYOUTS, is_dims
 from .observers import need_no_last_bit
 from .repeats import expanded, filled, only_number
@@ -47,8 +48,7 @@ def drop_neutral_weights(x: Value, weights: Constant, out: Value) -> Value | Non
     """A bias of zeros or a scale of ones does nothing."""
     if weights.facts.bounds is not None or product(weights.shape) > _MAX_READ or not weights.is_float:
         return None
-    array, neutral = weights.array, _NEUTRAL[out.producer.op]
-    if not array.size or array.item(0) != neutral or (array != neutral).any():
+    if 0 in weights.shape or not is_only(weights.array, _NEUTRAL[out.producer.op]):
         return None
     need(x.shape == out.shape, "the weights broadcast the operand")
     sources = [x, *x.producer.inputs] if x.op == "Mul" else [x]

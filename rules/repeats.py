@@ -7,6 +7,8 @@ from onnx import TensorProto
 
 from rewriter import Size, Value, need, op, reshape
 
+from .affine import is_only
+
 SIGNED_TYPES = frozenset({TensorProto.INT32, TensorProto.INT64})
 _FILL_OPSET = 9
 
@@ -34,7 +36,7 @@ def only_number(value: Value) -> float | None:
 
 def is_all(value: Value, number: int) -> bool:
     """Whether every element is known to equal the number. It reads constants of any size."""
-    return only_number(value) == number or (value.is_constant and bool((value.array == number).all()))
+    return only_number(value) == number or (value.is_constant and is_only(value.array, number))
 
 
 def growing_target(before: Sequence[Size], shape: Sequence[Size]) -> list[Size]:

@@ -165,9 +165,8 @@ class _Planner:
         self._best[key] = None  # no plan may need its own result
         best, best_cost = None, math.inf
         for candidate in filter(None, self._candidates(key, depth + 1)):
-            step = candidate.needs.get(
-                key, candidate
-            )  # a part may be read from the very vector that is wanted
+            # A part may be read from the very vector that is wanted.
+            step = candidate.needs.get(key, candidate)
             if (cost := step.cost) < best_cost:
                 best, best_cost = step, cost
                 if cost == 1:

@@ -10,7 +10,7 @@ from onnx.defs import OpSchema
 
 from ..errors import OptionError
 from ..graph.bundle import Bundle
-from ..graph.model import OLDEST_OPSET
+from ..graph.model import NEWEST_OPSET, OLDEST_OPSET
 from .opset_corrections import CORRECTIONS, CannotConvertError, Upgrade, refuse_changes_of_meaning
 from .opset_facts import DEFAULT_DOMAINS, BodyFacts, inference_fault
 from .opset_inlining import inline_functions
@@ -28,13 +28,14 @@ Change = Sample | list[NodeProto]
 
 def convert_opset(bundle: Bundle, opset: int) -> Bundle:
     """The model at `opset`. The input is left as it is, and is returned if it is there already."""
-    newest = onnx.defs.onnx_opset_version()
     old = _opset_of(bundle.proto)
     if opset == old:
         return bundle
-    if not OLDEST_OPSET <= opset <= newest:
-        raise OptionError(f"Cannot convert to opset {opset}. Choose one from {OLDEST_OPSET} to {newest}.")
-    if old and old > newest:
+    if not OLDEST_OPSET <= opset <= NEWEST_OPSET:
+        raise OptionError(
+            f"Cannot convert to opset {opset}. Choose one from {OLDEST_OPSET} to {NEWEST_OPSET}."
+        )
+    if old and old > NEWEST_OPSET:
         raise OptionError(f"The model's opset {old} is newer than the installed onnx knows. Upgrade onnx.")
     try:
         result, lacked_rank = _converted_copy(bundle, opset, None)
@@ -59,7 +60,7 @@ def convert_opset(bundle: Bundle, opset: int) -> Bundle:
 def newest_runnable_opset(bundle: Bundle) -> tuple[int, str | None]:
     """The newest opset at which the model runs in onnxruntime, and the operator that sets this limit."""
     limits = opset_limits(bundle, _opset_of(bundle.proto) or 0)
-    return min(limits, default=(onnx.defs.onnx_opset_version(), None))
+    return min(limits, default=(NEWEST_OPSET, None))
 
 
 def _converted_copy(bundle: Bundle, opset: int, model_to_infer: ModelProto | None) -> tuple[Bundle, bool]:

@@ -159,8 +159,9 @@ def _copying_zero(x: Facts, axis: int, entry: Size | None) -> Size | None:
 
 def _vanishes_with(size: Size, other: Size) -> bool:
     """Whether `size` is 0 wherever `other` is, as `batch` is with `4 * batch`."""
-    is_product = isinstance(other, Dim) and len(other.terms) == 1 and not other.constant
-    factors = other.atoms if isinstance(other, Dim) and is_product else [other]
+    factors = (
+        other.atoms if isinstance(other, Dim) and len(other.terms) == 1 and not other.constant else [other]
+    )
     return all(factor > 0 or divide_exactly(size, factor) is not None for factor in factors)
 
 
