@@ -5,15 +5,15 @@ from .dims import Dim, Size, divide_exactly, maximum, minimum, product
 from .engine import Report
 from .errors import InvalidModelError, OptionError, RewriterError, RuleError, SaveError
 from .explain import NearMiss, explain
-from .files import load, save
 from .graph.facts import Facts
 from .graph.nodes import Declined, Node, Value
+from .interop import load, save
 from .operators import ELEMENTWISE, VIEWS
 from .patterns import Constant, Ints, Known, Phase, Rule, Unshared, need, op, reshape, rule, static
 from .plugins import infers
-from .tracker.indexing import slice_range
+from .tracker.inferences.indexing import slice_range
 from .verification.result import Verification, VerificationError
-from .verifying import optimize_and_verify, verify
+from .verification.verify import optimize_and_verify, verify
 
 __all__ = [
     "ELEMENTWISE",

@@ -17,13 +17,13 @@ from .engine.folding import DEFAULT_FOLD_LIMIT
 from .engine.run import collector_paused, track
 from .engine.settings import Watcher
 from .errors import OptionError
-from .files import convert_opset, from_bundle, newest_runnable_opset, to_bundle
-from .files.bridge import AnyModel
-from .files.protos import without_weights
 from .graph.bundle import Bundle
 from .graph.model import NEWEST_OPSET
+from .graph.protos import without_weights
 from .graph.reader import read_model
 from .graph.types import TypeWriter, annotate
+from .interop import AnyModel, from_bundle, to_bundle
+from .opsets import convert_opset, newest_runnable_opset
 from .plugins import select_rules
 from .preparation import (
     cut,

@@ -15,10 +15,9 @@ from .api import optimize
 from .dims import Dim
 from .engine import Report
 from .errors import OptionError, suggest
-from .files import to_bundle
-from .files.bridge import AnyModel
 from .graph.functions import all_nodes
 from .graph.nodes import Declined, Node, Value
+from .interop import AnyModel, to_bundle
 from .operators import DIMS, split_key
 from .patterns import Phase, Rule, need
 from .patterns.matcher import Miss

@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from .api import optimize
 from .engine import Report
-from .files import to_bundle
+from .interop import to_bundle
 
 
 class OptimizePass(ir.passes.InPlacePass):

@@ -17,11 +17,11 @@ from .engine import Report
 from .graph.bundle import Bundle
 from .graph.reader import read_model
 from .plugins import select_rules
+from .running.comparison import compare
+from .running.feeds import dynamic_dims, random_value, required_inputs, sizes_in, typed
+from .running.runtime import Feed, RunError, Runner
+from .running.sizes import nearest_sizes
 from .tracker.assumptions import assumed_knowledge
-from .verification.comparison import compare
-from .verification.feeds import dynamic_dims, random_value, required_inputs, sizes_in, typed
-from .verification.runtime import Feed, RunError, Runner
-from .verification.sizes import nearest_sizes
 
 __all__ = ["check_rule", "operators", "parse"]
 

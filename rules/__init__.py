@@ -1,71 +1,27 @@
-"""rewriter's built-in rules, by theme. They use only public names, and are loaded as any plugin is."""
+"""rewriter's built-in rules. They use only documented names, and are loaded as any plugin is."""
+
+import importlib
+import pkgutil
 
 from rewriter import Rule
 
-from . import (
-    activations,
-    attention,
-    attention_operands,
-    broadcasts,
-    casts,
-    clips,
-    concats,
-    containers,
-    control,
-    convolutions,
-    elementwise,
-    encoders,
-    gathers,
-    grouped_heads,
-    idle,
-    logic,
-    nan_guards,
-    normalizations,
-    products,
-    quantization,
-    reductions,
-    rotary,
-    scales,
-    shapes,
-    shuffles,
-    siblings,
-    slices,
-    statistics,
-    transposes,
-    views,
-)
+# At each node, the rules are tried in the order of these modules, and then those of all others by name.
+_ORDER = """
+    idle shapes views attention attention_operands grouped_heads nan_guards rotary transposes activations
+    normalizations slices concats logic broadcasts gathers elementwise casts clips reductions containers control
+    quantization encoders shuffles convolutions products scales siblings statistics
+""".split()
 
-# At each node, the rules are tried in this order.
-_THEMES = (
-    idle,
-    shapes,
-    views,
-    attention,
-    attention_operands,
-    grouped_heads,
-    nan_guards,
-    rotary,
-    transposes,
-    activations,
-    normalizations,
-    slices,
-    concats,
-    logic,
-    broadcasts,
-    gathers,
-    elementwise,
-    casts,
-    clips,
-    reductions,
-    containers,
-    control,
-    quantization,
-    encoders,
-    shuffles,
-    convolutions,
-    products,
-    scales,
-    siblings,
-    statistics,
-)
-RULES = [value for theme in _THEMES for value in vars(theme).values() if isinstance(value, Rule)]
+
+def _turn(module: str) -> int:
+    name = module.rpartition(".")[2]
+    return _ORDER.index(name) if name in _ORDER else len(_ORDER)
+
+
+_MODULES = sorted((module.name for module in pkgutil.walk_packages(__path__, f"{__name__}.")), key=_turn)
+RULES = [
+    value
+    for module in _MODULES
+    for value in vars(importlib.import_module(module)).values()
+    if isinstance(value, Rule) and value.function.__module__ == module
+]

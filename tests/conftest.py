@@ -5,12 +5,14 @@ import pytest
 import rewriter.testing
 from rewriter.plugins.selection import built_in_rules
 
+pytest_plugins = ["shared_fixtures"]
+
 FIRED = set()
 
 
 @pytest.fixture(autouse=True)
 def record_rules_that_fire(request, monkeypatch):
-    if request.path.parent.name != "rules":
+    if request.path.parent.parent.name != "rules":
         return
 
     def optimize(model, report, **options):

@@ -24,8 +24,8 @@ def file_bytes(paths: Iterable[Path]) -> int:
 
 def hints(result: Bundle, report: Report) -> list[str]:
     """The options that would unlock more."""
-    from rewriter.files import newest_runnable_opset
     from rewriter.graph.model import Model
+    from rewriter.opsets import newest_runnable_opset
 
     found, graph = [], result.proto.graph
     is_unfused = report.attention_blocks > report.attention_blocks_fused

@@ -12,13 +12,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ..evaluation import evaluate
 from ..graph.facts import BOOL, FLOAT_TYPES
 from ..graph.model import Model
 from ..graph.nodes import Node, Value
 from ..graph.tensors import BITS, ArrayTensor, LazyTensor, Tensor, byte_count
 from ..operators import VIEWS
 from ..patterns.builder import EAGER_BYTES
-from ..tracker.evaluation import evaluate
 from .budget import NEGLIGIBLE_BYTES, Budget
 from .editor import Editor, stored_size
 

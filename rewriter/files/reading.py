@@ -13,11 +13,11 @@ from onnx import ModelProto, TensorProto, helper
 
 from ..errors import InvalidModelError
 from ..graph.bundle import Bundle
+from ..graph.protos import fill, is_weight, tensors
 from ..graph.tensors import BITS, byte_count
 from .diagnosis import binary_cause, folder_cause, known_cause
 from .disk import DataFile
 from .external import DataFolder, entries
-from .protos import fill, is_weight, tensors
 from .text import read_text, text_format_of
 from .wire import CutShortError, strip_weights
 

@@ -9,8 +9,8 @@ from google.protobuf import json_format, text_format
 from onnx import ModelProto, TensorProto
 
 from ..errors import InvalidModelError, SaveError
+from ..graph.protos import tensors
 from ..graph.tensors import ProtoTensor
-from .protos import tensors
 
 _PARSE_ERRORS = (
     onnx.parser.ParseError,

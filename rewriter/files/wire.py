@@ -14,9 +14,9 @@ from google.protobuf.message import DecodeError
 from onnx import TensorProto
 
 from ..graph.bundle import Bundle
+from ..graph.protos import INLINE_BYTES, clear_location, is_weight
 from ..graph.tensors import Tensor, byte_count
 from .external import set_location
-from .protos import INLINE_BYTES, clear_location, is_weight
 
 Piece = bytes | Tensor  # a tensor stands for its raw data
 

@@ -12,11 +12,11 @@ from onnx.checker import MAXIMUM_PROTOBUF
 
 from ..errors import SaveError
 from ..graph.bundle import Bundle
+from ..graph.protos import fill, is_weight, placeholders, with_weights, without_weights
 from ..graph.tensors import ProtoTensor, Tensor
 from .atomic import replace_model, replace_model_and_data
 from .disk import FileTensor
 from .external import entries, set_location
-from .protos import fill, is_weight, placeholders, with_weights, without_weights
 from .text import text_format_of, to_text
 from .wire import Piece, insert_weights, total_bytes
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import onnx
-from google.protobuf.message import Message
 from onnx import AttributeProto, GraphProto, NodeProto, TensorProto
 
 from ..operators import Operator, split_key
@@ -17,6 +16,7 @@ from .bundle import Bundle
 from .constants import WHOLE_KEY_BYTES
 from .model import Model, default_domain
 from .nodes import Graph, Node, Value
+from .protos import copy_fields
 from .tensors import Tensor
 from .types import TypeWriter
 
@@ -41,16 +41,6 @@ def write_model(model: Model) -> Bundle:
     return bundle
 
 
-def copy_fields(source: Message, target: Message, skip: Container[str]) -> None:
-    for field, content in source.ListFields():
-        if field.name in skip:
-            continue
-        if field.is_repeated or field.message_type:
-            getattr(target, field.name).MergeFrom(content)
-        else:
-            setattr(target, field.name, content)
-
-
 def attribute_protos(operator: Operator, lifted: Iterable[Value | None]) -> list[AttributeProto]:
     """The attributes of a node that has no proto. `lifted` is its operands from the second on."""
     types = operator.schema.attribute_types if operator.schema else {}
@@ -60,6 +50,19 @@ def attribute_protos(operator: Operator, lifted: Iterable[Value | None]) -> list
             is_list = types[name] in (AttributeProto.INTS, AttributeProto.FLOATS)
             values[name] = operand.array.ravel().tolist() if is_list else operand.array.item()
     return [_attribute_proto(name, value, types.get(name)) for name, value in values.items()]
+
+
+def standalone_proto(node: Node, present: Sequence[bool]) -> NodeProto:
+    """The node as the model's opset spells it, with operands and results named after their positions."""
+    domain, name = split_key(node.op)
+    present = present[:1] if node.operator.lifted else present
+    return NodeProto(
+        op_type=name,
+        domain=domain,
+        input=[f"x{index}" if is_present else "" for index, is_present in enumerate(present)],
+        output=[f"y{index}" for index in range(len(node.outputs))],
+        attribute=attribute_protos(node.operator, node.inputs[1:]),
+    )
 
 
 def _attribute_proto(name: str, value: Any, kind: Any) -> AttributeProto:

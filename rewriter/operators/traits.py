@@ -5,6 +5,9 @@ from .schemas import Schema
 # Stands for integers that are known as expressions of dims, until the engine plans how to compute them.
 DIMS = "rewriter::Dims"
 
+# Exporters say "to the end" with one of these, and onnxruntime reads them so, even with a negative step.
+END_MARKERS = (2**31 - 1, 2**63 - 1)
+
 VIEWS = frozenset({"Reshape", "Squeeze", "Unsqueeze", "Flatten"})
 REDUCTIONS = frozenset(
     f"Reduce{kind}" for kind in "L1 L2 LogSum LogSumExp Max Mean Min Prod Sum SumSquare".split()

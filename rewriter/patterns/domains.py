@@ -16,9 +16,9 @@ from ..graph.functions import KEPT_FUNCTION, all_nodes, operator_key
 from ..graph.model import Model
 from ..graph.nodes import Declined, Node, Value
 from ..graph.reader import read_model
+from ..graph.writer import standalone_proto
 from ..operators import DIMS, split_key
 from ..tracker import Tracker
-from ..tracker.fallback import standalone_proto
 from ..tracker.registry import ACTIVE_TRACKER, Inference
 from .rule import FaultyReplacement
 

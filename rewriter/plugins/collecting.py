@@ -21,7 +21,8 @@ def collect(sources: Iterable[object], taken: set[str]) -> list[Item]:
     """
     found = [entry for source in sources for entry in _entries(source)]
     if any(_is_onnxscript(thing) for thing, _, _ in found):
-        from .onnxscript_rules import adapt_all  # only now, since onnxscript takes a second to import
+        # Only now, since onnxscript takes a second to import.
+        from ..interop.onnxscript_rules import adapt_all
 
         return adapt_all(found, taken)
     return list(dict.fromkeys(thing for thing, _, _ in found if isinstance(thing, Item)))

@@ -11,8 +11,8 @@ from onnx import GraphProto, ModelProto, ValueInfoProto
 from ..engine import Settings
 from ..engine.run import track
 from ..errors import OptionError, suggest
-from ..files.protos import nested, subgraphs
 from ..graph.bundle import Bundle
+from ..graph.protos import nested, subgraphs
 from ..graph.reader import read_model
 from ..graph.types import TypeWriter
 from ..tracker.assumptions import METADATA_KEY, assumed_knowledge, recorded_assumptions

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from onnx import GraphProto, ModelProto
 
-from ..files.protos import nested, tensors
+from ..graph.protos import nested, tensors
 
 
 def remove_metadata(model: ModelProto) -> None:

@@ -1,21 +1,6 @@
 """The tracker: the type, symbolic shape, symbolic contents and bounds of every value."""
 
-from . import (  # noqa: F401  (they register their inferences)
-    attention,
-    containers,
-    elementwise,
-    images,
-    indexing,
-    linear,
-    microsoft,
-    normalizations,
-    recurrent,
-    reductions,
-    selection,
-    signals,
-    views,
-    windows,
-)
+from . import inferences  # noqa: F401  (they register themselves)
 from .tracker import Tracker
 
 __all__ = ["Tracker"]

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import onnx
-from onnx import NodeProto, TensorProto, TensorShapeProto, TypeProto
+from onnx import TensorProto, TensorShapeProto, TypeProto
 
 from ..dims import Size
 from ..graph.facts import UNKNOWN, Facts
 from ..graph.nodes import Node, Value
-from ..graph.writer import attribute_protos
-from ..operators import split_key
+from ..graph.writer import standalone_proto
 from .interface import facts_of_type
 from .joining import VARYING, instantiated
 
@@ -32,19 +31,6 @@ def stored_facts(value: Value) -> Facts:
     if value.declared is None:
         return UNKNOWN
     return instantiated(facts_of_type(value.declared.type, lambda dim, axis: VARYING))
-
-
-def standalone_proto(node: Node, present: Sequence[bool]) -> NodeProto:
-    """The node as the model's opset spells it, with operands and results named after their positions."""
-    domain, name = split_key(node.op)
-    present = present[:1] if node.operator.lifted else present
-    return NodeProto(
-        op_type=name,
-        domain=domain,
-        input=[f"x{index}" if is_present else "" for index, is_present in enumerate(present)],
-        output=[f"y{index}" for index in range(len(node.outputs))],
-        attribute=attribute_protos(node.operator, node.inputs[1:]),
-    )
 
 
 def infer_with_onnx(node: Node, *operands: Facts | None) -> list[Facts]:

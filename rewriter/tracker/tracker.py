@@ -10,13 +10,13 @@ import numpy as np
 
 from ..dims import ContradictionError, Dim, Kind, Knowledge, Size, TooComplexError, known
 from ..errors import InvalidModelError
+from ..evaluation import evaluate
 from ..graph.facts import UNKNOWN, Facts, is_small
 from ..graph.model import Model
 from ..graph.nodes import Graph, Node
 from ..graph.tensors import NUMPY_TYPES, ArrayTensor
 from .bounds import with_bounds
 from .control_flow import infer_subgraphs, track_blindly
-from .evaluation import evaluate
 from .fallback import infer_unknown, infer_with_onnx, needs_stored_types
 from .interface import input_facts
 from .joining import VARYING, instantiated, with_dims

@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, TensorProto, helper
 
-from ..files.protos import nested, without_weights
 from ..graph.bundle import Bundle
+from ..graph.protos import nested, without_weights
 from ..graph.tensors import LazyTensor, Tensor
-from .comparison import Difference, compare_by_element, worst
+from ..running.comparison import Difference, compare_by_element, worst
+from ..running.runtime import Feed, run_once
 from .result import Status
-from .runtime import Feed, run_once
 
 FLOAT_TYPES = (TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE)  # that onnxruntime gives to numpy
 NOISE_FACTOR = 4  # how much more than a nudge to its operands the rounding of a piece may do

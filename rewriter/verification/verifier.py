@@ -10,17 +10,17 @@ from onnx import GraphProto
 
 from ..engine import Settings
 from ..engine.run import collector_paused, track
-from ..files.protos import without_weights
 from ..graph.bundle import Bundle
+from ..graph.protos import without_weights
 from ..graph.reader import read_model
+from ..running.comparison import compare, worst
+from ..running.feeds import declared_shape, required_inputs
+from ..running.runtime import Feed, Outputs, RunError, running
+from ..running.seeding import random_nodes, seeded
+from ..running.trials import Trial, TrialFinder
 from ..tracker.assumptions import assumed_knowledge, recorded_assumptions
-from .comparison import compare, worst
-from .feeds import declared_shape, required_inputs
 from .result import Run, Verification
-from .runtime import Feed, Outputs, RunError, running
-from .seeding import random_nodes, seeded
 from .steps import FLOAT_TYPES, judge_in_steps
-from .trials import Trial, TrialFinder
 
 
 class Verifier:

@@ -5,8 +5,8 @@ import pytest
 
 import rewriter
 from rewriter import OptionError, Report
+from rewriter.running.runtime import Runner
 from rewriter.testing import operators, parse
-from rewriter.verification.runtime import Runner
 
 CHAIN = """
 chain (float[batch, width] x, float[batch, ?] unused, float[1] shift) => (float[batch, twice] y)

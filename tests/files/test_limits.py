@@ -3,8 +3,9 @@ import sys
 import pytest
 from onnx import ModelProto, TensorProto, helper
 
-from rewriter.files import read, save
+from rewriter.files import read
 from rewriter.files.external import set_location
+from rewriter.interop import save
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's resource limits")
 
@@ -39,7 +40,8 @@ def test_memory_follows_the_largest_tensor(path, run_python):
     write_external_model(path, [("zeros", index * size) for index in range(count)], size)
     run_python("""
         import os, resource
-        from rewriter.files import convert_opset, read, write
+        from rewriter.opsets import convert_opset
+        from rewriter.files import read, write
         from rewriter.graph.tensors import LazyTensor
 
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()

@@ -12,7 +12,7 @@ from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from rewriter.errors import InvalidModelError
 from rewriter.files import read, write
-from rewriter.files.protos import tensors, with_weights
+from rewriter.graph.protos import tensors, with_weights
 from rewriter.graph.tensors import BITS, HEAD_BYTES, ProtoTensor, byte_count
 
 

@@ -10,9 +10,10 @@ import pytest
 from onnx import TensorProto
 
 from rewriter.errors import SaveError
-from rewriter.files import read, save, to_bundle, write
-from rewriter.files.protos import with_weights
+from rewriter.files import read, write
+from rewriter.graph.protos import with_weights
 from rewriter.graph.tensors import LazyTensor
+from rewriter.interop import save, to_bundle
 
 
 def contents(path):

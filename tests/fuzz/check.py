@@ -13,7 +13,8 @@ import numpy as np
 import onnx
 
 import rewriter
-from rewriter.files import newest_runnable_opset, to_bundle
+from rewriter.interop import to_bundle
+from rewriter.opsets import newest_runnable_opset
 
 from . import limits, rounding
 from .generate import Case

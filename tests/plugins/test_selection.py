@@ -130,8 +130,8 @@ def test_a_custom_rule_is_not_robbed_by_a_built_in_one():
 
 def test_no_built_in_rule_hides_another():
     modules = [
-        importlib.import_module(f"rewriter_rules.{m.name}")
-        for m in pkgutil.iter_modules(rewriter_rules.__path__)
+        importlib.import_module(m.name)
+        for m in pkgutil.walk_packages(rewriter_rules.__path__, "rewriter_rules.")
     ]
     defined = {value for module in modules for value in vars(module).values() if isinstance(value, Rule)}
     assert defined == set(built_in_rules())

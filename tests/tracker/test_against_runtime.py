@@ -9,8 +9,8 @@ import pytest
 from tracker.probing import assert_close, check_run, exposed, parse, run, session, track
 from tracker.recipes import RECIPES
 
+from rewriter.evaluation import evaluate
 from rewriter.graph.tensors import NUMPY_TYPES
-from rewriter.tracker.evaluation import evaluate
 
 MODELS = int(os.environ.get("REWRITER_TRACKER_MODELS", 30))  # for each recipe
 FEEDS = 16

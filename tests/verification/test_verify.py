@@ -110,7 +110,7 @@ def test_outputs_that_are_all_nan_prove_nothing():
 
 
 def test_an_endless_loop_is_stopped(monkeypatch):
-    monkeypatch.setattr("rewriter.verification.runtime.MAX_SECONDS", 0.05)
+    monkeypatch.setattr("rewriter.running.runtime.MAX_SECONDS", 0.05)
     model = unary("""yes = Constant<value = bool {1}>()
         y = Loop("", yes, x) <body = b (int64 i, bool c, float[?, ?] v) => (bool d, float[?, ?] w)
             { d = Identity(c)  w = Neg(v) }>""")

@@ -1,0 +1,208 @@
+"""Converts a model to another version of the default domain, without touching its weights."""
+
+from __future__ import annotations
+
+import functools
+
+import onnx
+from onnx import FunctionProto, ModelProto, NodeProto, helper
+from onnx.defs import OpSchema
+
+from ..errors import OptionError
+from ..graph.bundle import Bundle
+from ..graph.model import NEWEST_OPSET, OLDEST_OPSET
+from ..graph.protos import Body, nested, training_graphs, without_weights
+from .corrections import CORRECTIONS, CannotConvertError, Upgrade, refuse_changes_of_meaning
+from .facts import DEFAULT_DOMAINS, BodyFacts, inference_fault
+from .inlining import inline_functions
+from .kernels import opset_limits
+from .samples import Sample, Samples
+
+# Their attributes are weights or graphs, and their versions only add attributes and types.
+_CARRIED_OVER = {"Constant", "If", "Loop", "Scan", "SequenceMap"}
+# Upgrades that are valid for some types only. All downgrades are.
+_UPGRADED_BY_TYPE = {"Erf", "ReduceLogSum", "ReduceLogSumExp"}
+
+Change = Sample | list[NodeProto]
+
+
+def convert_opset(bundle: Bundle, opset: int) -> Bundle:
+    """The model at `opset`. The input is left as it is, and is returned if it is there already."""
+    old = _opset_of(bundle.proto)
+    if opset == old:
+        return bundle
+    if not OLDEST_OPSET <= opset <= NEWEST_OPSET:
+        raise OptionError(
+            f"Cannot convert to opset {opset}. Choose one from {OLDEST_OPSET} to {NEWEST_OPSET}."
+        )
+    if old and old > NEWEST_OPSET:
+        raise OptionError(f"The model's opset {old} is newer than the installed onnx knows. Upgrade onnx.")
+    try:
+        result, lacked_rank = _converted_copy(bundle, opset, None)
+        if lacked_rank:  # onnx infers more ranks at newer opsets, and each one saves three nodes
+            result, _ = _converted_copy(bundle, opset, result.proto)
+    except UnicodeDecodeError as error:
+        raise OptionError(
+            f"Cannot convert a model with text that is not UTF-8: {error.object[:60]!r}."
+        ) from error
+    except CannotConvertError as error:
+        raise OptionError(f"Cannot convert from opset {old} to {opset}. {error}.") from error
+    is_downgrade = old is not None and opset < old
+    if (
+        is_downgrade
+        and (fault := inference_fault(result.proto))
+        and not inference_fault(without_weights(bundle).proto)
+    ):
+        raise OptionError(f"Cannot convert from opset {old} to {opset}. {fault}")
+    return result
+
+
+def newest_runnable_opset(bundle: Bundle) -> tuple[int, str | None]:
+    """The newest opset at which the model runs in onnxruntime, and the operator that sets this limit."""
+    limits = opset_limits(bundle, _opset_of(bundle.proto) or 0)
+    return min(limits, default=(NEWEST_OPSET, None))
+
+
+def _converted_copy(bundle: Bundle, opset: int, model_to_infer: ModelProto | None) -> tuple[Bundle, bool]:
+    """The converted bundle, and whether an unknown rank made it longer."""
+    copy = without_weights(bundle)
+    if any(_depends_on_caller(function, opset) for function in copy.proto.functions):
+        copy.proto = inline_functions(copy.proto)
+    _raise_ir_version(copy.proto, opset)
+    return copy, _convert(copy.proto, opset, model_to_infer or copy.proto)
+
+
+def _convert(model: ModelProto, new: int, model_to_infer: ModelProto) -> bool:
+    samples: dict[int, Samples] = {}
+    edits: list[tuple[Body, BodyFacts, dict[int, Change]]] = []
+    roots: list[Body] = [model.graph, *training_graphs(model), *model.functions]
+    for root in roots:
+        old = _opset_of(root if isinstance(root, FunctionProto) else model)
+        if old is None:
+            continue
+        samples.setdefault(old, Samples(old, new))
+        bodies = list(nested(root))
+        facts = BodyFacts(bodies, model_to_infer if root is roots[0] else None)
+        for body in bodies:
+            changes = {
+                index: change
+                for index, node in enumerate(body.node)
+                if _has_changed(node.domain, node.op_type, old, new)
+                and (change := _plan(node, facts, samples[old], old, new))
+            }
+            edits.append((body, facts, changes))
+    for group in samples.values():
+        group.convert()
+    replacements = [(body, _replacements(body, facts, changes)) for body, facts, changes in edits]
+    for body, nodes in replacements:
+        _replace_nodes(body, nodes)
+    for owner in (model, *model.functions):
+        _set_opset(owner, new)
+    return any(facts.lacked_rank for _, facts, _ in edits)
+
+
+def _plan(node: NodeProto, facts: BodyFacts, samples: Samples, old: int, new: int) -> Change | None:
+    op_type = node.op_type
+    refuse_changes_of_meaning(node, facts, old, new)
+    if new < old or op_type in _CARRIED_OVER:
+        schema = _schema(op_type, new)
+        if schema is None:
+            raise CannotConvertError(node, f"opset {new} has no such operator")
+        if op_type in _CARRIED_OVER:
+            if new < old and (lost := {a.name for a in node.attribute} - set(schema.attributes)):
+                raise CannotConvertError(node, f"opset {new} has no attribute {min(lost)!r}")
+            return None
+    if not any(node.output):
+        return None
+    if op_type in CORRECTIONS and old < CORRECTIONS[op_type][0] <= new:
+        upgrade = Upgrade(node, facts, new)
+        try:
+            CORRECTIONS[op_type][1](upgrade)
+        except (LookupError, ValueError) as error:
+            raise CannotConvertError(
+                node, f"its operands or attributes are not valid at opset {old}"
+            ) from error
+        upgrade.nodes[-1].output[:] = node.output
+        return upgrade.nodes
+    needs_types = new < old or old < OLDEST_OPSET or op_type in _UPGRADED_BY_TYPE
+    return samples.add(node, facts if needs_types else None)
+
+
+def _replacements(body: Body, facts: BodyFacts, changes: dict[int, Change]) -> dict[int, list[NodeProto]]:
+    return {
+        index: change.nodes_for(body.node[index], facts) if isinstance(change, Sample) else change
+        for index, change in changes.items()
+        if not (isinstance(change, Sample) and change.is_unchanged)
+    }
+
+
+def _replace_nodes(body: Body, replacements: dict[int, list[NodeProto]]) -> None:
+    """Each node turns into the last of its replacements, so it keeps its name and metadata."""
+    if not replacements:
+        return
+    nodes = list(body.node)
+    order = []
+    for index, node in enumerate(nodes):
+        if index in replacements:
+            *helpers, last = replacements[index]
+            for new_node in helpers:
+                order.append(added := body.node.add())
+                added.CopyFrom(new_node)
+            node.op_type = last.op_type
+            node.input[:] = last.input
+            del node.attribute[:]
+            node.attribute.extend(last.attribute)
+        order.append(node)
+    # Sorting moves nodes without copying them, so that subgraphs still to be edited stay the same objects.
+    positions = {id(node): position for position, node in enumerate(order)}
+    body.node.sort(key=lambda node: positions[id(node)])
+
+
+def _depends_on_caller(function: FunctionProto, new: int) -> bool:
+    """Whether a node to be converted takes an attribute from the call, so that no one spelling fits."""
+    old = _opset_of(function)
+    return old is not None and any(
+        node.op_type not in _CARRIED_OVER
+        and _has_changed(node.domain, node.op_type, old, new)
+        and any(attribute.ref_attr_name for attribute in node.attribute)
+        for body in nested(function)
+        for node in body.node
+    )
+
+
+def _raise_ir_version(model: ModelProto, opset: int) -> None:
+    needed = helper.find_min_ir_version_for([helper.make_opsetid("", opset)])
+    if model.ir_version < 4 <= needed:  # from then on, an initializer that is also an input is no constant
+        for graph in nested(model.graph):
+            assert isinstance(graph, onnx.GraphProto)
+            stored = {tensor.name for tensor in graph.initializer}
+            for index in reversed(range(len(graph.input))):
+                if graph.input[index].name in stored:
+                    del graph.input[index]
+    model.ir_version = max(model.ir_version, needed)
+
+
+def _opset_of(owner: ModelProto | FunctionProto) -> int | None:
+    return next((entry.version for entry in owner.opset_import if entry.domain in DEFAULT_DOMAINS), None)
+
+
+def _set_opset(owner: ModelProto | FunctionProto, opset: int) -> None:
+    if _opset_of(owner) is None:
+        owner.opset_import.add(domain="")
+    for entry in owner.opset_import:
+        if entry.domain in DEFAULT_DOMAINS:
+            entry.version = opset
+
+
+@functools.cache
+def _has_changed(domain: str, op_type: str, old: int, new: int) -> bool:
+    """An operator that onnx does not know at the old opset, such as one of onnxruntime's, never changes."""
+    if domain not in DEFAULT_DOMAINS or (before := _schema(op_type, old)) is None:
+        return False
+    after = _schema(op_type, new)
+    return after is None or after.since_version != before.since_version
+
+
+def _schema(op_type: str, opset: int) -> OpSchema | None:
+    is_text = isinstance(op_type, str)  # protobuf gives bytes for a name that is not UTF-8
+    return onnx.defs.get_schema(op_type, opset) if is_text and onnx.defs.has(op_type, opset) else None

@@ -1,0 +1,1 @@
+"""Running models in onnxruntime: sessions, made-up and given inputs, and the comparison of results."""

@@ -1,0 +1,18 @@
+"""The facts of each operator's results, by family of operators."""
+
+from . import (  # noqa: F401  (they register their inferences)
+    attention,
+    containers,
+    elementwise,
+    images,
+    indexing,
+    linear,
+    microsoft,
+    normalizations,
+    recurrent,
+    reductions,
+    selection,
+    signals,
+    views,
+    windows,
+)

@@ -1,0 +1,1 @@
+"""Composites: attention, rotary embedding, normalizations and activations."""

@@ -1,0 +1,187 @@
+"""Activations that are spelled out become the operators that say so."""
+
+from __future__ import annotations
+
+import math
+
+from onnx import TensorProto
+
+from rewriter import Declined, Phase, Unshared, Value, need, op, rule
+
+from ..analysis.affine import is_moderate
+from ..analysis.formulas import (
+    ROUNDING,
+    has_terms,
+    is_close,
+    kept_axes,
+    number_in,
+    other_operand,
+    polynomial_of,
+    product_of,
+    products_around,
+    sole_user,
+    times,
+)
+from ..analysis.observers import need_no_last_bit
+
+TANH_FACTOR, CUBIC_FACTOR = math.sqrt(2 / math.pi), 0.044715
+GELU_ARGUMENTS = {"Erf": {1: math.sqrt(0.5)}, "Tanh": {1: TANH_FACTOR, 3: TANH_FACTOR * CUBIC_FACTOR}}
+LARGEST_EXPONENT: dict[int, int] = {TensorProto.FLOAT: 88, TensorProto.FLOAT16: 11}  # that Exp survives
+SOFTPLUS_IS_LINEAR_FROM = 17  # to the rounding of float32
+MAX_INTERCEPT = 64  # of a HardSigmoid, which adds it after scaling and so loses digits to it
+SOFTMAX_ANY_AXIS_OPSET = 13
+
+
+@rule("(Erf | Tanh)(argument)", phase=Phase.FUSE)
+def fuse_gelu(argument: Unshared, out: Value) -> dict[Value, Value]:
+    """x * (1 + erf(x / sqrt(2))) / 2 is Gelu, as is its approximation by tanh."""
+    need(op.has("Gelu") and out.dtype in ROUNDING, "there is no Gelu for this opset and type")
+    x, end, coefficient = _match_gelu(argument, out)
+    return {end: times(op.Gelu(x, approximate="tanh" if out.op == "Tanh" else None), coefficient)}
+
+
+@rule("Tanh(argument := _ * (_ + _ * _))", phase=Phase.POLISH)
+def respell_gelu(argument: Unshared, out: Value) -> dict[Value, Value]:
+    """Where the opset has no Gelu, its tanh form takes the short spelling that runtimes recognise."""
+    need(not op.has("Gelu") and out.dtype == TensorProto.FLOAT, "the opset has Gelu, or it is not float32")
+    x, end, coefficient = _match_gelu(argument, out)
+    need(is_close(coefficient, 1, x.dtype), "it is scaled")
+    need(all(user.op != "Pow" for user in x.users), "it has its cube by Pow already")
+    half = op.Mul(x, 0.5)
+    tanh = op.Tanh(op.Mul(op.Add(x, op.Mul(op.Pow(x, op.constant(3, x.dtype)), CUBIC_FACTOR)), TANH_FACTOR))
+    return {end: op.Mul(half, op.Add(tanh, 1))}
+
+
+def _match_gelu(argument: Value, curve: Value) -> tuple[Value, Value, float]:
+    """The x of a Gelu around this Erf or Tanh, its result, and what multiple of Gelu that is."""
+    polynomial = polynomial_of(argument)
+    need(has_terms(polynomial, GELU_ARGUMENTS[str(curve.op)], curve.dtype), "the argument is not Gelu's")
+    x = polynomial.variable
+    assert x is not None
+    scaling = sole_user(curve, "Mul", "Div")
+    addition = sole_user(scaling.out if scaling else curve, "Add")
+    need(addition, "nothing is added to the curve")
+    assert addition is not None
+    gate = addition.out
+    height = number_in(other_operand(addition, scaling.out if scaling else curve)) or 0
+    slope, powers = product_of(scaling.out, kept=curve) if scaling else (1, [(curve, 1)])
+    need(powers == [(curve, 1)] and is_close(slope, height, x.dtype), "the gate is not 1 + the curve")
+    end, coefficient = _gated(x, gate, wanted=0.5 / height)
+    return x, end, 2 * height * coefficient
+
+
+def _gated(x: Value, gate: Value, wanted: float) -> tuple[Value, float]:
+    """The product of x, the gate and a number: the wanted number if there is such a product."""
+    found = []
+    for end in products_around(gate):
+        coefficient, powers = product_of(end, kept=x)
+        if powers in ([(x, 1), (gate, 1)], [(gate, 1), (x, 1)]) and end.shape == x.shape:
+            found.append((end, coefficient))
+    need(found, "the gate does not multiply x")
+    return next((pair for pair in found if is_close(pair[1], wanted, x.dtype)), found[0])
+
+
+@rule(
+    "Clip(line := (Add | Sub)(_, _), 0, top)",
+    "Min(Relu(line := (Add | Sub)(_, _)), top)",
+    phase=Phase.FUSE,
+)
+def fuse_hard_sigmoid(line: Unshared, top: float, out: Value) -> dict[Value, Value]:
+    """A line that is clipped to 0..top, and then divided by top, is HardSigmoid."""
+    need(
+        out.dtype in ROUNDING and top > 0 and is_moderate(top),
+        "there is no HardSigmoid for this type and range",
+    )
+    x, terms = polynomial_of(line)
+    need(x and terms.keys() == {0, 1} and x.shape == out.shape, "what is clipped is not a line")
+    assert x is not None
+    need(abs(terms[0]) <= MAX_INTERCEPT * top, "the line is far from the origin")
+    gate = op.HardSigmoid(x, alpha=terms[1] / top, beta=terms[0] / top)
+    need_no_last_bit(out)
+    if top == 1:
+        return {out: gate}
+    for end in reversed(list(products_around(out))):
+        coefficient, powers = product_of(end, kept=x)
+        rest = [power for power in powers if power != (out, 1)]
+        is_gate = len(rest) == len(powers) - 1 and rest in ([], [(x, 1)]) and end.shape == x.shape
+        if is_gate and is_close(coefficient * top, 1, x.dtype):
+            return {end: op.Mul(x, gate) if rest else gate}
+    raise Declined("it is not divided by its upper limit")
+
+
+@rule("x * (gate := HardSigmoid(x, alpha=alpha, beta=0.5))", phase=Phase.FUSE)
+def fuse_hard_swish(x: Value, gate: Unshared, alpha: float) -> Value:
+    """x * HardSigmoid(x) with a slope of 1/6 is HardSwish."""
+    need(x.dtype in ROUNDING and is_close(alpha, 1 / 6, x.dtype), "the slope is not 1/6")
+    return op.HardSwish(x)
+
+
+@rule("x * (gate := Tanh(soft := Softplus(x)))", phase=Phase.FUSE)
+def fuse_mish(x: Value, gate: Unshared, soft: Unshared) -> Value:
+    """x * tanh(softplus(x)) is Mish."""
+    need(x.dtype in ROUNDING, "there is no Mish for this type")
+    return op.Mish(x)
+
+
+@rule("Log(total := (power := Exp(x)) + 1)", phase=Phase.FUSE)
+def fuse_softplus(x: Value, total: Unshared, power: Unshared) -> Value:
+    """log(1 + exp(x)) is Softplus where exp(x) cannot overflow."""
+    need(x.dtype in LARGEST_EXPONENT, "there is no Softplus for this type")
+    is_negative = x.op == "Neg" and x.producer.inputs[0].op == "Abs"
+    need(is_negative or x.bounds.high <= LARGEST_EXPONENT[x.dtype], "exp(x) may overflow")
+    return op.Softplus(x)
+
+
+@rule(
+    "Where(Greater(x, threshold), x, soft := Softplus(x))",
+    "Relu(x) + Softplus(-Abs(x))",
+    "Max(x, 0) + Softplus(-Abs(x))",
+    phase=Phase.FUSE,
+)
+def drop_softplus_guard(x: Value, threshold: float | None, soft: Value | None) -> Value:
+    """Softplus needs no help with large values."""
+    need(x.dtype in ROUNDING, "there is no Softplus for this type")
+    is_safe = x.dtype == TensorProto.FLOAT or x.bounds.high <= LARGEST_EXPONENT[x.dtype]
+    need(is_safe, "onnxruntime's Softplus overflows in float16")
+    need(threshold is None or threshold >= SOFTPLUS_IS_LINEAR_FROM, "Softplus is not x at the threshold")
+    return soft or op.Softplus(x)
+
+
+@rule("(power := Exp(shifted)) / (total := ReduceSum(power, *_))", phase=Phase.FUSE)
+def fuse_softmax(shifted: Unshared, power: Value, total: Unshared) -> Value:
+    """exp(x - max(x)) over its sum is Softmax."""
+    need(len(power.users) == 2, "the powers have other users")
+    x, axis = _less_its_maximum(shifted, total)
+    return op.Softmax(x, axis=axis)
+
+
+@rule("shifted - Log(total := ReduceSum(power := Exp(shifted), *_))", phase=Phase.FUSE)
+def fuse_log_softmax(shifted: Value, power: Unshared, total: Unshared) -> Value:
+    """x - max(x), less the logarithm of the sum of its exponentials, is LogSoftmax."""
+    need(shifted.dtype != TensorProto.DOUBLE, "onnxruntime's LogSoftmax loses NaN in this type")
+    x, axis = _less_its_maximum(shifted, total)
+    return op.LogSoftmax(x, axis=axis)
+
+
+@rule("Log(shares := Softmax(x, axis=axis))", phase=Phase.FUSE)
+def fuse_log_of_softmax(x: Value, shares: Unshared, axis: int) -> Value:
+    """The logarithm of Softmax is LogSoftmax where no share can underflow to 0 and so give -inf."""
+    need(x.dtype == TensorProto.FLOAT, "small shares lose their precision in this type")
+    need(x.bounds.high - x.bounds.low <= LARGEST_EXPONENT[x.dtype] / 2, "a share may underflow")
+    return op.LogSoftmax(x, axis=axis)
+
+
+def _less_its_maximum(shifted: Value, total: Value) -> tuple[Value, int]:
+    """The x from which its maximum was taken, along the one axis of the sum."""
+    need(shifted.op == "Sub" and shifted.dtype in (*ROUNDING, TensorProto.DOUBLE), "exp(x) may overflow")
+    x, peak = shifted.producer.inputs
+    if peak.op == "Max" and len(peak.producer.inputs) == 2:  # JAX starts a maximum at -inf
+        floor, peak = sorted(peak.producer.inputs, key=lambda value: value.scalar is None)
+        need(floor.scalar == -math.inf and floor.rank <= x.rank, "the maximum has a floor")
+    need(peak.op == "ReduceMax" and peak.producer.inputs[0] is x, "what is taken from x is not its maximum")
+    axes = kept_axes(total.producer)
+    need(
+        len(axes) == 1 and kept_axes(peak.producer) == axes, "the maximum and the sum are not along one axis"
+    )
+    need(op.opset >= SOFTMAX_ANY_AXIS_OPSET or axes[0] == x.rank - 1, "this opset flattens the later axes")
+    return x, axes[0]

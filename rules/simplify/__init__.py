@@ -1,0 +1,1 @@
+"""Fewer nodes: views, slices, casts, logic and control flow."""

@@ -1,0 +1,1 @@
+"""Work that moves into stored tensors."""
