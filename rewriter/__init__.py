@@ -11,6 +11,7 @@ from .interop import load, save
 from .operators import ELEMENTWISE, VIEWS
 from .patterns import Constant, Ints, Known, Phase, Rule, Unshared, need, op, reshape, rule, static
 from .plugins import infers
+from .targets import Target
 from .tracker.inferences.indexing import slice_range
 from .verification.result import Verification, VerificationError
 from .verification.verify import optimize_and_verify, verify
@@ -35,6 +36,7 @@ __all__ = [
     "RuleError",
     "SaveError",
     "Size",
+    "Target",
     "Unshared",
     "Value",
     "Verification",

@@ -34,12 +34,15 @@ from .preparation import (
     take_output_names,
 )
 from .preparation.shapes import InputShapes
+from .targets import Target, choose_target
 from .tracker.assumptions import record_options, recorded_assumptions
 
 
 def optimize(
     model: AnyModel,
     *,
+    target: str | Target = "portable",
+    without: Iterable[str] = (),
     opset: int | None = None,
     dims: Mapping[str, int] | None = None,
     input_shapes: InputShapes | None = None,
@@ -60,6 +63,8 @@ def optimize(
     """Simplify a model. A ModelProto gives a new one; an `onnx_ir.Model` changes in place.
 
     Args:
+        target: Where the model is going: a name that `rewriter targets` lists, or a `Target`.
+        without: Operators to spell in another way, as in `["Einsum"]`.
         opset: Convert to this opset first. If onnxruntime cannot run the model there, the newest opset at
             which it can is taken, with a warning.
         dims: Sizes for dynamic dims by name, as in `{"batch": 1}`.
@@ -89,7 +94,7 @@ def optimize(
     elif not isinstance(report, Report) or report.rewrites:
         raise OptionError("report takes an empty rewriter.Report().")
     settings = dataclasses.replace(
-        select_rules(rules, plugins, skip, only),
+        select_rules(rules, plugins, skip, only, choose_target(target, _strings("without", without), opset)),
         freeze_defaults=freeze_defaults,
         fold_limit=fold_limit,
         max_rewrites=math.inf if max_rewrites is None else max_rewrites,

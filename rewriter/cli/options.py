@@ -83,6 +83,8 @@ sizes = _together(
     click.option("--assume", multiple=True, metavar="FACT", help="A fact about dims: 'total == past + seq'."),
 )
 optimization = _together(
+    click.option("--target", metavar="NAME", help="Where the model is going. `rewriter targets` lists them."),
+    _name_list("--without", "Spell these operators in another way."),
     click.option("--opset", type=int, metavar="N", help="Convert to this opset first."),
     sizes,
     _name_list("--inputs", "Cut the model: these values become inputs."),

@@ -10,7 +10,7 @@ from ..graph.facts import Facts
 from ..graph.nodes import RETURN, Declined, Graph, Node, Value
 from ..operators import DIMS, VIEWS
 from ..patterns.domains import declare_results, give_body
-from ..patterns.rule import FaultyReplacement
+from ..patterns.rule import FaultyReplacement, Phase
 from ..patterns.site import DRAFT, Site
 from .budget import SMALL_BYTES, Budget
 from .editor import Editor, stored_size
@@ -34,6 +34,9 @@ def commit(
         olds = {old for old, _ in pairs}
         if any(value in olds for value in needed):
             raise Declined("the replacement reads a value that it replaces")
+    if site.model.target.has_gaps and origin[-1].phase is not Phase.LOWER:  # which may go by several steps
+        if gap := next(filter(None, map(site.model.objection, drafts)), None):
+            raise Declined(f"the target lacks {gap}")
     _check_anchors(root, drafts, needed)
     if root.graph is not site.model.graph:
         _check_repetition(root, drafts)

@@ -29,8 +29,13 @@ MAX_SWEEPS = 50  # in one phase
 MAX_REWRITES_PER_NODE = 100  # a loop that doubles the graph in each sweep would never reach MAX_SWEEPS
 
 
-def improve(tracker: Tracker, editor: Editor, budget: Budget, settings: Settings, report: Report) -> bool:
-    """Whether a rule fired or a node was saved. If not, the graph is as it was, and ready to be written."""
+def improve(
+    tracker: Tracker, editor: Editor, budget: Budget, settings: Settings, report: Report, last: Phase
+) -> bool:
+    """Whether a rule fired or a node was saved. If not, the graph is as it was, and ready to be written.
+
+    The rules of the phases up to `last` take part.
+    """
     model = tracker.model
     for graph in graphs(model.graph):
         graph.knowledge.is_learning = False
@@ -40,7 +45,7 @@ def improve(tracker: Tracker, editor: Editor, budget: Budget, settings: Settings
     token = ACTIVE_SITE.set(site)
     try:
         with tracker.inside(model.graph), np.errstate(all="ignore"):  # rules check for NaN themselves
-            return _improve(Sweeper(steps), schedule)
+            return _improve(Sweeper(steps), schedule, last)
     finally:
         ACTIVE_SITE.reset(token)
 
@@ -55,7 +60,7 @@ def _schedule(custom: Rules, built_in: Rules) -> Schedule:
     }
 
 
-def _improve(sweeper: Sweeper, schedule: Schedule) -> bool:
+def _improve(sweeper: Sweeper, schedule: Schedule, last: Phase) -> bool:
     steps, editor, report, model = sweeper.steps, sweeper.editor, sweeper.report, sweeper.site.model
     for node in model.graph.walk():
         node.heat, node.stamp = 1, 0
@@ -70,7 +75,9 @@ def _improve(sweeper: Sweeper, schedule: Schedule) -> bool:
     sweeper.sweep()
     if steps.end_lifting():
         sweeper.sweep()
-    clean_up, up_to_fusion, all_rules = (schedule[Phase.FIRST, last] for last in list(Phase)[1:])
+    clean_up, up_to_fusion, all_rules = (
+        schedule[Phase.FIRST, end] for end in (Phase.SIMPLIFY, Phase.FUSE, last)
+    )
     # Phases keep a late rule from hiding an early one's pattern. After the first round it is too late for that.
     if report.rounds == 1:
         fusions = schedule[Phase.FUSE, Phase.FUSE]

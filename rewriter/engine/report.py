@@ -25,6 +25,10 @@ class Report:
     stored_bytes_before: int = 0
     stored_bytes_after: int = 0
     attention_blocks: int = 0  # in the result, fused or not
+    limits: list[str] = field(default_factory=list)  # what the options gave up, a line each
+    precision: str | None = None
+    left_wide: dict[str, str] = field(default_factory=dict)  # why, by node
+    stage: str = ""  # what long work is doing now, for a progress line
     stop_reason: str = FIXED_POINT
     rounds: int = 0  # of tracking and then rewriting to a fixed point
     rewrites: int = 0

@@ -8,7 +8,10 @@ from dataclasses import dataclass, field
 
 from ..graph.nodes import Declined, Node
 from ..patterns.rule import Rule
+from ..targets import PORTABLE, Target
+from ..tracker import Tracker
 from ..tracker.registry import Inference
+from .editor import Editor
 from .folding import DEFAULT_FOLD_LIMIT
 
 # Told of each node ahead of the rules, and of each refusal by a rule's function or by `commit`.
@@ -19,6 +22,8 @@ Watcher = Callable[[Node, Rule | None, Declined | None], None]
 class Settings:
     custom: Sequence[Rule] = ()
     built_in: Sequence[Rule] = ()
+    target: Target = PORTABLE
+    narrow: Callable[[Tracker, Editor], None] | None = None  # sets the precision, ahead of lowering
     skipped_steps: Collection[str] = ()
     inferences: Mapping[str, Inference] = field(default_factory=dict)  # that plugins brought
     pure: Collection[str] = ()  # operators that plugins declared to be deterministic

@@ -11,7 +11,7 @@ from ..errors import RewriterError, RuleError
 from ..graph.nodes import Declined, Graph, Node, Value
 from ..operators import DIMS
 from ..patterns.blame import describe_error
-from ..patterns.rule import FaultyReplacement, Rule
+from ..patterns.rule import FaultyReplacement, Phase, Rule
 from ..patterns.site import Scope
 from .commit import commit, refined
 from .dispatch import Dispatch
@@ -131,6 +131,8 @@ class Sweeper:
             arguments = variant.match(node)
             if type(arguments) is not list or self.report.rewrites >= self.fuel:
                 continue
+            if rule.phase is Phase.LOWER and not self._asks_for(rule, node):
+                continue
             start = time.perf_counter()
             try:
                 if (result := rule.function(*arguments)) is not None:
@@ -152,6 +154,10 @@ class Sweeper:
             finally:
                 self.report.seconds[rule.name] += time.perf_counter() - start
         return None
+
+    def _asks_for(self, lowering: Rule, node: Node) -> bool:
+        """Whether the caller chose this spelling, or the target cannot run the node as it is."""
+        return lowering in self.custom or lowering.on_request or self.site.model.objection(node) is not None
 
     def _commit(self, rule: Rule, node: Node, result: Any) -> list[Node]:
         origin = (*node.origin, rule)

@@ -7,7 +7,8 @@ from typing import Any
 
 import onnx
 
-from ..operators import Operator, is_standard, schema_of, split_key
+from ..operators import DIMS, Operator, is_standard, schema_of, split_key
+from ..targets import PORTABLE
 from .bundle import Bundle
 from .constants import Constants
 from .nodes import Graph, Node
@@ -23,6 +24,7 @@ class Model:
     def __init__(self, bundle: Bundle, pure: Collection[str] = ()) -> None:
         self.bundle = bundle
         self.pure = pure  # operators of other domains that are known to be deterministic
+        self.target = PORTABLE
         self.graph = Graph(bundle.proto.graph, None)
         self.nodes: list[Node] = []  # all that were ever made, dead or alive
         self.graphs = [self.graph]
@@ -41,6 +43,12 @@ class Model:
     def opset(self) -> int:
         """The version of the default domain."""
         return self.opsets.get("", 0)
+
+    def objection(self, node: Node) -> str | None:
+        """What the target lacks of a node, in words. None if it runs the node."""
+        if not self.target.has_gaps or node.op == DIMS:
+            return None
+        return self.target.objection(node.operator, [x.dtype for x in (*node.inputs, *node.outputs) if x])
 
     def release(self) -> None:
         """Cut the cycles between nodes and values, which frees them at once and far faster than the collector."""

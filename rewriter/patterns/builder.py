@@ -15,7 +15,8 @@ from ..graph.facts import FLOAT, INT32, INT64, INTEGER_RANGES
 from ..graph.model import default_domain
 from ..graph.nodes import Declined, Graph, Node, Value
 from ..graph.tensors import NUMPY_TYPES, ArrayTensor, LazyTensor, Tensor
-from ..operators import Operator, lifted_attributes, schema_of, split_key
+from ..operators import Operator, is_standard, lifted_attributes, schema_of, split_key
+from ..targets import Target
 from .site import ACTIVE_SITE, DRAFT
 
 EAGER_BYTES = 1 << 14  # a computed constant up to this size is kept in memory, wherever its sources are
@@ -54,11 +55,14 @@ class Builder:
     def domain(self, name: str, version: int | None = None) -> Domain:
         """Another domain's operators, as in `op.domain("acme").Swish(x)`.
 
-        The model imports the domain at `version`, or at 1. The rule declines if it has another version.
+        The model imports the domain at `version`, or else at the target's version or at 1. The rule declines
+        if it has another one.
         """
         if not default_domain(name):
             raise ValueError("The default domain's operators are `op.Relu` and so on.")
-        imported = ACTIVE_SITE.get().model.opsets.setdefault(name, version or 1)
+        imported = ACTIVE_SITE.get().model.opsets.setdefault(
+            name, version or self.target.domains.get(name, 1)
+        )
         if version not in (None, imported):
             raise Declined(f"the model imports version {imported} of {name!r}, not {version}")
         return Domain(name)
@@ -68,10 +72,17 @@ class Builder:
         """The model's version of the default domain."""
         return ACTIVE_SITE.get().model.opset
 
-    def has(self, name: str) -> bool:
-        """Whether the model's opset has this operator."""
-        schema = schema_of(name, self.opset)
-        return schema is not None and not schema.source.deprecated
+    @property
+    def target(self) -> Target:
+        """Where the model is going."""
+        return ACTIVE_SITE.get().model.target
+
+    def has(self, key: str) -> bool:
+        """Whether the model's opset has this operator, and the target welcomes it."""
+        if not self.target.welcomes(key):
+            return False
+        schema = schema_of(key, self.opset)
+        return not is_standard(key) or (schema is not None and not schema.source.deprecated)
 
     def is_available(self, value: Value) -> bool:
         """Whether a value is computed ahead of the rule's node, so that a replacement may read it."""
@@ -174,7 +185,8 @@ def _operator(key: str, attributes: Mapping[str, Any]) -> Operator:
     if (operator := model.built_operators.get(memo_key)) is not None:
         return operator
     if "::" in key:
-        model.opsets.setdefault(split_key(key)[0], 1)  # the writer drops an import that no node uses
+        domain = split_key(key)[0]  # the writer drops an import that no node uses
+        model.opsets.setdefault(domain, model.target.domains.get(domain, 1))
     else:
         schema = schema_of(key, model.opset)
         if schema is None or schema.source.deprecated:

@@ -24,6 +24,7 @@ class Phase(enum.IntEnum):
     SIMPLIFY = 1
     FUSE = 2  # the graph is clean, and no composite has been disturbed
     POLISH = 3  # rewrites that would hide a fusion's pattern
+    LOWER = 4  # once all else is done: other spellings, for what the target lacks
 
 
 class FaultyReplacement(Declined):
@@ -43,6 +44,8 @@ class Rule:
     variants: list[Variant]
     location: str  # file and line
     as_function: bool = False
+    on_request: bool = False
+    gives_up: str | None = None
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.function(*arguments, **keywords)
@@ -52,12 +55,20 @@ class Rule:
 
 
 def rule(
-    *patterns: str, group: str | None = None, phase: Phase | None = None, as_function: bool = False
+    *patterns: str,
+    group: str | None = None,
+    phase: Phase | None = None,
+    as_function: bool = False,
+    on_request: bool = False,
+    gives_up: str | None = None,
 ) -> Callable[[Callable[..., Any]], Rule]:
     """Make a rule of a function that returns the replacement for a node that matches one of the patterns.
 
     The group defaults to the name of the function's module. With `as_function`, the replacement is one node
-    of another domain, and the replaced nodes become its body. Raises RuleError if a pattern is faulty.
+    of another domain, and the replaced nodes become its body. A rule `on_request` is off unless the target
+    prefers it. Once a rule has fired, the report states what it `gives_up`.
+
+    Raises RuleError if a pattern is faulty.
     """
     if not patterns or not all(isinstance(pattern, str) for pattern in patterns):
         raise RuleError('@rule takes a pattern, as in @rule("Abs(x)").')
@@ -77,7 +88,17 @@ def rule(
         summary = (inspect.getdoc(function) or "").partition("\n")[0]
         module = (function.__module__ or "").rpartition(".")[2]
         return Rule(
-            name, group or module, summary, patterns, phase, function, variants, location, as_function
+            name,
+            group or module,
+            summary,
+            patterns,
+            phase,
+            function,
+            variants,
+            location,
+            as_function,
+            on_request,
+            gives_up,
         )
 
     return define

@@ -44,7 +44,7 @@ def _row(rule: Rule) -> str:
     cells = [
         f"`{rule.name}`",
         patterns,
-        phase.name.lower(),
+        phase.name.lower() + ", on request" * rule.on_request,
         _first_paragraph(inspect.getdoc(rule.function) or ""),
     ]
     return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"

@@ -13,6 +13,7 @@ from ..engine import Settings
 from ..engine.steps import STEPS
 from ..errors import OptionError, RuleError, suggest
 from ..patterns import Rule
+from ..targets import PORTABLE, Target
 from .collecting import Item, collect
 from .importing import import_plugin
 from .teaching import Lesson
@@ -28,8 +29,10 @@ def select_rules(
     plugins: Iterable[Plugin] = (),
     skip: Iterable[str] = (),
     only: Iterable[str] | None = None,
+    target: Target = PORTABLE,
 ) -> Settings:
     """The settings for these options of `optimize`. A custom rule replaces the built-in one of its name."""
+    only = None if only is None else as_list(only)
     taken = {rule.name for rule in built_in_rules()}
     items = collect(as_list(rules), taken)
     loaded = {plugin: _load(plugin, taken) for plugin in dict.fromkeys(as_list(plugins))}
@@ -37,10 +40,11 @@ def select_rules(
     custom = _unique((item.name, item) for item in items if isinstance(item, Rule))
     lessons = _unique((key, item) for item in items if isinstance(item, Lesson) for key in item.operators)
     built_in = [rule for rule in built_in_rules() if custom.get(rule.name, rule) is rule]
-    left_out = _left_out([*custom.values(), *built_in], loaded, as_list(skip), only)
+    left_out = _left_out([*custom.values(), *built_in], loaded, as_list(skip), only, target)
     return Settings(
         custom=[rule for rule in custom.values() if rule not in left_out],
         built_in=[rule for rule in built_in if rule not in left_out],
+        target=target,
         skipped_steps=left_out.intersection(STEPS),
         inferences=lessons,
         pure={key for key, lesson in lessons.items() if lesson.is_pure},
@@ -79,11 +83,16 @@ def _unique(named: Iterable[tuple[str, T]]) -> dict[str, T]:
 
 
 def _left_out(
-    rules: list[Rule], loaded: dict[Plugin, list[Item]], skip: list[str], only: Iterable[str] | None
+    rules: list[Rule],
+    loaded: dict[Plugin, list[Item]],
+    skip: list[str],
+    only: list[Any] | None,
+    target: Target,
 ) -> set[Any]:
     """The rules and the engine's steps that do not run."""
-    if not skip and only is None:
-        return set()
+    on_request = {rule for rule in rules if rule.on_request}
+    if not skip and only is None and not target.prefers:
+        return on_request
     members: dict[str, set[Any]] = {STEP_GROUP: set(STEPS), **{step: {step} for step in STEPS}}
     for rule in rules:
         for name in (rule.name, rule.group):
@@ -99,4 +108,9 @@ def _left_out(
                 raise OptionError(f"There is no rule or group {name!r}. {suggest(str(name), members)}")
         return {member for name in names for member in members[name]}
 
-    return named(skip) | (set() if only is None else {*rules, *STEPS} - named(as_list(only)))
+    wanted = named(list(target.prefers))
+    if only is None:
+        return named(skip) | (on_request - wanted)
+    # To name such a rule is to request it. To name its group is not.
+    wanted |= {rule for rule in on_request if rule in only or rule.name in only}
+    return named(skip) | (on_request - wanted) | ({*rules, *STEPS} - named(only))

@@ -1,39 +1,11 @@
 """Importing a module registers its motifs."""
 
-from . import (
-    arithmetic,
-    attention,
-    composites,
-    control,
-    encoders,
-    exponentials,
-    identities,
-    indexing,
-    layout,
-    linear,
-    pieces,
-    recurrent,
-    repeats,
-    shapes,
-    statistics,
-)
+import importlib
+import pkgutil
+
 from .registry import MOTIFS
 
-__all__ = [
-    "MOTIFS",
-    "arithmetic",
-    "attention",
-    "composites",
-    "control",
-    "encoders",
-    "exponentials",
-    "identities",
-    "indexing",
-    "layout",
-    "linear",
-    "pieces",
-    "recurrent",
-    "repeats",
-    "shapes",
-    "statistics",
-]
+for module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{module.name}")
+
+__all__ = ["MOTIFS"]

@@ -1,0 +1,9 @@
+"""onnxruntime on a CPU."""
+
+from .target import Target
+
+ONNXRUNTIME = Target(
+    "onnxruntime",
+    summary="Whatever is fastest in onnxruntime on a CPU, its own operators included.",
+    domains={"com.microsoft": 1},
+)

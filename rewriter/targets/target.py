@@ -1,0 +1,92 @@
+"""Where a model is going, as data."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+
+from onnx import defs
+
+from ..errors import OptionError, suggest
+from ..operators import Operator, is_standard, split_key, type_name
+
+_GAP = re.compile(r"([^()\s]+)(?:\((\w+)\))?")
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """What a runtime can run, and what it runs fast. An operator of another domain is written `acme::Swish`.
+
+    Args:
+        opset, ir_version: The newest that it loads.
+        operators: The only standard operators that it runs. By default all.
+        without: What it lacks: `"Einsum"`, an attribute as in `"Shape(start)"`, or a type as in `"Erf(double)"`.
+        avoids: Operators that it runs, but that no fusion should introduce. `op.has` denies them.
+        types: The only element types that it computes with, as in `onnx.TensorProto`. By default all.
+        domains: The other domains that rules may use, with their versions.
+        prefers: The rules and groups that are off unless a target asks for them.
+    """
+
+    name: str
+    _: KW_ONLY
+    summary: str = ""
+    opset: int | None = None
+    ir_version: int | None = None
+    operators: Collection[str] | None = None
+    without: Collection[str] = ()
+    avoids: Collection[str] = ()
+    types: Collection[int] | None = None
+    domains: Mapping[str, int] = field(default_factory=dict)
+    prefers: Collection[str] = ()
+
+    def __post_init__(self) -> None:
+        for name in ("operators", "without", "avoids", "prefers"):
+            if isinstance(getattr(self, name), str):
+                raise OptionError(f"A target's {name} is a list of names, not one text.")
+        for key in (*(self.operators or ()), *self.avoids, *self._gaps):
+            if is_standard(key) and not defs.has(key):
+                known = {schema.name for schema in defs.get_all_schemas() if not schema.domain}
+                raise OptionError(
+                    f"There is no operator {key!r}. {suggest(key, known).partition(' Known:')[0]}"
+                )
+
+    @functools.cached_property
+    def _gaps(self) -> dict[str, set[str | None]]:
+        """By operator: the attributes and types that it lacks, and None if it lacks the whole."""
+        gaps: dict[str, set[str | None]] = {}
+        for entry in self.without:
+            if (match := _GAP.fullmatch(entry)) is None:
+                raise OptionError(f"{entry!r} is not written like Einsum, Shape(start) or Erf(double).")
+            gaps.setdefault(match[1], set()).add(match[2])
+        return gaps
+
+    @functools.cached_property
+    def has_gaps(self) -> bool:
+        """Whether some node may be beyond it."""
+        return bool(self.without) or self.operators is not None or self.types is not None
+
+    def lacks(self, key: str) -> bool:
+        """Whether it cannot run this operator at all."""
+        is_unlisted = self.operators is not None and is_standard(key) and key not in self.operators
+        return is_unlisted or None in self._gaps.get(key, ())
+
+    def welcomes(self, key: str) -> bool:
+        """Whether a rule may introduce this operator."""
+        is_known = is_standard(key) or split_key(key)[0] in self.domains
+        return is_known and key not in self.avoids and not self.lacks(key)
+
+    def objection(self, operator: Operator, dtypes: Sequence[int]) -> str | None:
+        """What it lacks of a node whose operands and results have these types, in words."""
+        key = operator.key
+        if self.lacks(key):
+            return key
+        gaps = self._gaps.get(key, ())
+        for name in operator.given:
+            if name in gaps:
+                return f"{key} with {name}"
+        for dtype in filter(None, dtypes):
+            if type_name(dtype) in gaps or (self.types is not None and dtype not in self.types):
+                return f"{key} on {type_name(dtype)}"
+        return None
