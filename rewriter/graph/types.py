@@ -16,9 +16,14 @@ PLACEHOLDER_NAMES = frozenset({"", "?", "unk", "None", "-1"})  # each use is a d
 
 
 class TypeWriter:
-    """Spells dims in the model's own names. A dim that cannot be said so gets a plain name."""
+    """Spells dims in the model's own names. A dim that cannot be said so gets a plain name.
 
-    def __init__(self, main: Graph) -> None:
+    Without `names_inner_values`, only the model's outputs get names. tract refuses others once it is told the
+    inputs' sizes, and they lead onnxruntime to a fusion that is slower than its parts.
+    """
+
+    def __init__(self, main: Graph, names_inner_values: bool = True) -> None:
+        self._names_inner_values = names_inner_values
         interface = (*main.proto.input, *main.proto.output)
         self._taken = {dim.dim_param for info in interface for dim in _dims(info.type)}
         self._sayable = {dim.dim_param for info in main.proto.input for dim in _dims(info.type)}
@@ -33,12 +38,12 @@ class TypeWriter:
                 if is_ours and isinstance(size, Dim) and dim.dim_param not in self._names.values():
                     self._names.setdefault(size, dim.dim_param)
         for value in main.outputs:
-            self.type_of(value.facts)
+            self._build(value.facts, is_named=True)
 
     def type_of(self, facts: Facts) -> TypeProto | None:
         """None if not even the element type is known."""
         if facts not in self._types:
-            self._types[facts] = self._build(facts)
+            self._types[facts] = self._build(facts, self._names_inner_values)
         return self._types[facts]
 
     def describe(self, info: ValueInfoProto, facts: Facts) -> None:
@@ -56,10 +61,12 @@ class TypeWriter:
             elif not graph.inputs or _is_stale(info.type, value.facts):
                 # After no round at all, onnxruntime takes a loop's shapes from what its body declares.
                 self.describe(info, value.facts)
+            elif not self._names_inner_values:
+                _remove_names(info.type)
 
     def _describe_output(self, info: ValueInfoProto, facts: Facts) -> None:
         """Correct and complete the type of one of the model's outputs, but keep the user's dim names."""
-        derived = self.type_of(facts)
+        derived = self._build(facts, is_named=True)
         if derived is None or facts.shape is None:
             if derived is not None and info.type.WhichOneof("value") is None:
                 info.type.CopyFrom(derived)
@@ -79,7 +86,7 @@ class TypeWriter:
         named = self._knowledge.resolve(symbol(name))
         return name in self._sayable and isinstance(named, int) and named != size
 
-    def _build(self, facts: Facts) -> TypeProto | None:
+    def _build(self, facts: Facts, is_named: bool) -> TypeProto | None:
         proto = TypeProto()
         if facts.kind == "tensor" and facts.dtype:
             proto.tensor_type.elem_type = facts.dtype
@@ -90,13 +97,12 @@ class TypeWriter:
                     if isinstance(size, int):
                         shape.dim.add(dim_value=size if size < 1 << 63 else None)
                     else:
-                        shape.dim.add(dim_param=self._name(size))
-        elif facts.element is not None and (element := self.type_of(facts.element)) is not None:
+                        shape.dim.add(dim_param=self._name(size) if is_named else None)
+        elif facts.element is not None and (element := self._build(facts.element, is_named)) is not None:
             container = proto.sequence_type if facts.kind == "sequence" else proto.optional_type
             container.elem_type.CopyFrom(element)
             if facts.kind == "sequence":  # a name would claim that all elements have one size
-                for dim in _dims(container.elem_type):
-                    dim.ClearField("dim_param")
+                _remove_names(container.elem_type)
         else:
             return None
         return proto
@@ -120,6 +126,15 @@ def _is_stale(declared: TypeProto, facts: Facts) -> bool:
 
 def _dims(proto: TypeProto) -> list[TensorShapeProto.Dimension]:
     return proto.tensor_type.shape.dim[:]
+
+
+def _remove_names(proto: TypeProto) -> None:
+    kind = proto.WhichOneof("value")
+    if kind in ("sequence_type", "optional_type"):
+        _remove_names(getattr(proto, kind).elem_type)
+    for dim in _dims(proto):
+        if dim.HasField("dim_param"):
+            dim.ClearField("dim_param")
 
 
 def annotate(graph: Graph, types: TypeWriter, own: Iterable[Graph]) -> None:
