@@ -6,4 +6,5 @@ ONNXRUNTIME = Target(
     "onnxruntime",
     summary="Whatever is fastest in onnxruntime on a CPU, its own operators included.",
     domains={"com.microsoft": 1},
+    prefers=["move_negation_to_table"],
 )

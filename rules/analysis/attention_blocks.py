@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, field
 
 from rewriter import VIEWS, Declined, Node, Size, Value, need
@@ -10,6 +9,8 @@ from rewriter import VIEWS, Declined, Node, Size, Value, need
 from .observers import need_no_rounding_of_scores
 
 MAX_STEPS = 16
+# A factor beyond this or its inverse could overflow or vanish once it is moved, or be no normal float16.
+MAX_FACTOR = 2.0**14
 
 
 @dataclass
@@ -62,7 +63,9 @@ def _keeps_scores(node: Node) -> bool:
 def read_block(softmax: Value) -> Block:
     """Declines the rule, with the reason, if this is not the Softmax of an attention block."""
     need(softmax.producer.attrs["axis"] in (-1, softmax.rank - 1), "the Softmax is not over the last axis")
-    return _read_scores(softmax.producer.inputs[0], MAX_STEPS)
+    block = _read_scores(softmax.producer.inputs[0], MAX_STEPS)
+    need(is_movable(block.scale) and is_movable(block.softcap or 1), "the scale or the cap is extreme")
+    return block
 
 
 def _read_scores(scores: Value, steps_left: int) -> Block:
@@ -106,22 +109,23 @@ def _read_masking(node: Node, steps_left: int) -> Block:
     raise refusal
 
 
+def is_movable(factor: float) -> bool:
+    return 1 / MAX_FACTOR <= factor <= MAX_FACTOR
+
+
 def without_scale(value: Value, once: bool = False) -> tuple[Value, float]:
-    """The value ahead of its multiplications by positive numbers, and their product."""
+    """The value ahead of its multiplications by moderate positive numbers, and their product."""
     scale = 1.0
     while value.op in ("Mul", "Div"):
         x, number = value.producer.inputs
         if value.op == "Mul" and number.scalar is None:
             x, number = number, x
-        if (
-            number.scalar is None
-            or not 0 < number.scalar < math.inf
-            or number.rank > x.rank
-            or not x.is_float
-        ):
+        if not (number.scalar and is_movable(number.scalar) and number.rank <= x.rank and x.is_float):
             break
-        scale *= number.scalar if value.op == "Mul" else 1 / number.scalar
-        value = x
+        factor = number.scalar if value.op == "Mul" else 1 / number.scalar
+        if not is_movable(scale * factor):
+            break
+        value, scale = x, scale * factor
         if once:
             break
     return value, scale

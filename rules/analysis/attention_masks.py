@@ -15,6 +15,7 @@ from .index_maps import broadcast_across_view
 
 # Adding a float32 this far below zero leaves nothing of a score, so it is as good as replacing the score.
 ABSORBING = -1e30
+HIDDEN = -(2.0**96)  # absorbs scores too, but no kernel takes it for -inf
 LOWEST_HALF = -65504
 
 
@@ -74,36 +75,35 @@ def _masked(node: Node, scores: Value, mask: Value | None, dtype: int, fill: flo
 
 
 def _faithful_when_all_masked(mask: Value, is_guarded: bool) -> Value:
-    """onnxruntime's Attention gives zeros for a row whose mask is nowhere above the lowest float.
+    """Kernels give zeros for a row whose mask is nowhere above the lowest float, or above -1e30 on a GPU.
 
-    Softmax spreads such a row evenly over its finite entries, and makes NaN of it if there is none.
+    Softmax spreads such a row evenly over its highest entries, and makes NaN of it if they are -inf.
     """
-    numpy_type = helper.tensor_dtype_to_np_dtype(mask.dtype)
-    lowest = np.finfo(numpy_type).min
-    low = mask.bounds.low
-    if mask.dtype == TensorProto.FLOAT16 and low < -16 and mask.rank:
-        # Adding a large number in float16 would round the scores away. Softmax does not mind a shift of the row.
-        highest = op.ReduceMax(mask, [mask.rank - 1])
-        return op.Sub(mask, op.Max(highest, lowest) if is_guarded and low < lowest else highest)
-    if low <= lowest:
-        nearly = np.nextafter(lowest, numpy_type.type(0))
-        if mask.op == "Where" and all(arm.scalar is not None for arm in mask.producer.inputs[1:]):
-            choice, *arms = mask.producer.inputs
-            if lowest in (arm.scalar for arm in arms):
-                mask = op.Where(
-                    choice, *(op.constant(np.where(a.array == lowest, nearly, a.array)) for a in arms)
+    lowest = np.finfo(helper.tensor_dtype_to_np_dtype(mask.dtype)).min
+    low, is_half = mask.bounds.low, mask.dtype == TensorProto.FLOAT16
+    if low >= (-16 if is_half else HIDDEN):
+        return mask
+    if not is_half and mask.op == "Where":
+        choice, *arms = mask.producer.inputs
+        if all(arm.scalar is not None for arm in arms) and mask.bounds.high > HIDDEN:
+            if low > -math.inf:
+                return op.Where(
+                    choice, *(op.constant(np.maximum(arm.array, HIDDEN), arm.dtype) for arm in arms)
                 )
-        elif low == lowest:
-            mask = op.Max(mask, nearly)
-        else:
-            mask = op.Where(op.Equal(mask, lowest), op.constant(nearly), mask)
-    if low == -math.inf and not is_guarded and mask.rank:
-        mask = op.Add(mask, op.Mul(op.ReduceMax(mask, [mask.rank - 1]), 0))
-    return mask
+            if is_guarded:
+                return mask
+    highest = op.ReduceMax(mask, [mask.rank - 1]) if mask.rank else mask
+    if is_guarded and low < lowest:
+        highest = op.Max(highest, lowest)
+    if is_half:
+        # Adding a large number in float16 would round the scores away. Softmax does not mind a shift of the row.
+        return op.Sub(mask, highest)
+    # A row that lies wholly below HIDDEN shrinks until its top is there. All other rows are multiplied by 1.
+    return op.Mul(mask, op.Div(HIDDEN, op.Min(highest, HIDDEN)))
 
 
 def _with_all_rows(mask: Value, shape: Sequence[Size]) -> Value:
-    """onnxruntime broadcasts a mask over the batch and the heads, but not over queries or keys."""
+    """Kernels broadcast a mask over the batch and the heads, but not over queries or keys."""
     if mask.shape[-2:] == tuple(shape[-2:]):
         return mask
     padded = reshape(mask, (1,) * (2 - mask.rank) + mask.shape)

@@ -7,7 +7,7 @@ from typing import Any
 
 from rewriter import VIEWS, Phase, Size, Value, need, op, reshape, rule, static
 
-from ..analysis.attention_blocks import without_scale
+from ..analysis.attention_blocks import is_movable, without_scale
 from ..analysis.cuts import order_of
 from ..analysis.index_maps import index_map
 from .grouped_heads import without_repeated_heads
@@ -15,16 +15,23 @@ from .grouped_heads import without_repeated_heads
 SWAP_HEADS = [0, 2, 1, 3]
 
 
+def need_attention() -> None:
+    """An Attention that the model came with stays as it is, too: not every kernel has every form of it."""
+    need(op.has("Attention"), "Attention needs opset=23, or a target that welcomes it")
+
+
 @rule("Attention(q, k, v, *rest, **attributes)", phase=Phase.FUSE, group="attention")
 def simplify_attention_operands(
     q: Value, k: Value, v: Value, rest: list[Value | None], attributes: Mapping[str, Any], outs: list[Value]
 ) -> list[Value] | None:
     """Attention scales its operands and shares keys and values among heads by itself."""
+    need_attention()
     if q.rank != 4 or len(rest) > 1 or len(outs) > 1:
         return None
     (plain_q, q_scale), (plain_k, k_scale) = without_scale(q), without_scale(k)
     if plain_q is not q or plain_k is not k:
         scale = (attributes.get("scale") or static(q.shape[3]) ** -0.5) * q_scale * k_scale
+        need(is_movable(scale), "the scale is extreme")
         return [op.Attention(plain_q, plain_k, v, *rest, **{**attributes, "scale": scale})]
     need("kv_num_heads" not in attributes, "the number of heads is an attribute")
     shared_k, shared_v = without_repeated_heads(k), without_repeated_heads(v)
@@ -49,6 +56,7 @@ def unfold_query_groups(
     out: Value,
 ) -> Value:
     """Query heads that were folded into the rows, to share keys and values, become heads again."""
+    need_attention()
     need(q.rank == folded.rank == 4 and q.shape[::3] == folded.shape[::3], "q is not regrouped heads")
     heads, groups = static(q.shape[1]), static(folded.shape[1])
     need(heads > groups > 0, "no heads are folded")
@@ -80,7 +88,7 @@ def _untiled(mask: Value, rows: Size, depth: int = 0) -> Value:
         )
         return op.like(node, _untiled(node.inputs[0], rows, depth + 1), node.inputs[1])
     need(
-        node.op in ("Add", "Sub", "Mul", "Max", "Where", "Equal", "Cast"),
+        node.op in ("Add", "Sub", "Mul", "Div", "Max", "Min", "Where", "Equal", "Cast"),
         "the mask may differ within a group of heads",
     )
     return op.like(node, *(_untiled(x, rows, depth + 1) for x in node.inputs))
@@ -108,9 +116,10 @@ def absorb_attention_cache(
     out: Value,
 ) -> dict[Value, Value]:
     """Attention appends keys and values to the cache, and returns the longer cache."""
+    need_attention()
     need(q.rank == 4 and k_axis % 4 == v_axis % 4 == 2, "the cache does not grow along the sequence")
     need(k.shape[2] == v.shape[2] and keys is not values, "keys and values are split differently")
-    need(k.shape[2] == q.shape[2] or k.shape[2] > 0, "there may be no new keys, which onnxruntime refuses")
+    need(k.shape[2] == q.shape[2] or k.shape[2] > 0, "there may be no new keys, which kernels refuse")
     need(past_k.node is None and past_v.node is None, "the first parts are not inputs, so this is no cache")
     result, present_k, present_v = op.Attention(
         q, k, v, mask, past_k, past_v, scale=scale, softcap=softcap, outputs=3
@@ -123,6 +132,7 @@ def absorb_head_split(
     q: Value, k: Value, v: Value, rest: list[Value | None], attributes: Mapping[str, Any], outs: list[Value]
 ) -> list[Value] | None:
     """Attention splits and merges heads by itself if its operands have rank 3."""
+    need_attention()
     if q.rank != 4:
         return None
     heads, kv_heads = q.shape[1], k.shape[1]

@@ -7,6 +7,8 @@ from rewriter import Phase, Value, need, op, product, reshape, rule
 from ..analysis.attention_blocks import without_scale
 from ..analysis.index_maps import IndexMap, index_map, joined
 
+MIN_MOVED_SCALE = 1 / 32  # that of heads 1024 wide
+
 
 def without_repeated_heads(x: Value) -> Value | None:
     """If each matrix of `x` stands several times in a row on the third axis from the end: `x` with each once."""
@@ -30,7 +32,7 @@ def group_query_heads(a: Value, b: Value, out: Value) -> Value | None:
     repeated, scale = without_scale(b)
     if a.rank < 3 or a.shape[-3:-2] != b.shape[-3:-2] or (once := without_repeated_heads(repeated)) is None:
         return None
-    need(scale <= 1, "scaling the other operand up may overflow")
+    need(MIN_MOVED_SCALE <= scale <= 1, "the other operand may overflow or underflow if it is scaled")
     *leading, heads, rows, width = a.shape
     count = once.shape[-3]
     need(isinstance(heads, int) and isinstance(count, int), "the number of heads is dynamic")

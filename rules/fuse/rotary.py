@@ -51,7 +51,7 @@ def fuse_rotary_from_parts(a: Value, b: Value, cos: Value, sin: Value, axis: int
 
 def _rotated(x: Value, cos: Value, sin: Value, is_interleaved: bool) -> Value:
     """The operator wants heads on axis 1 or merged into the last, and tables with a row for each batch item."""
-    need(x.dtype in KERNEL_TYPES, "onnxruntime has no kernel for the type")
+    need(x.dtype in KERNEL_TYPES, "runtimes have no kernel for the type")
     need(x.rank in (3, 4), "x has not rank 3 or 4")
     need(max(cos.rank, sin.rank) <= x.rank, "the tables add axes")
     shapes = [(1,) * (x.rank - table.rank) + table.shape for table in (cos, sin)]
@@ -101,6 +101,7 @@ def fuse_partial_rotary(
         "the parts do not make up x",
     )
     if heads is None:
+        need(turned.op == "RotaryEmbedding", "the heads are regrouped for the rotation")
         return op.RotaryEmbedding(x, cos, sin, interleaved=interleaved, rotary_embedding_dim=width)
     need(
         heads == x.shape[2] and turned.producer.inputs[0].shape[:2] == x.shape[:2],
@@ -113,11 +114,14 @@ def fuse_partial_rotary(
     return reshape(rotated, x.shape)
 
 
-@rule("(swapped := Concat(negated := Neg(a), b, axis=axis)) * sin", phase=Phase.POLISH)
+@rule("(swapped := Concat(negated := Neg(a), b, axis=axis)) * sin", phase=Phase.POLISH, on_request=True)
 def move_negation_to_table(
     swapped: Unshared, negated: Unshared, a: Value, b: Value, axis: int, sin: Value
 ) -> Value:
-    """Where each layer negates half of what it multiplies by one table, the table is negated instead, once."""
+    """Where each layer negates half of what it multiplies by one table, the table is negated instead, once.
+
+    A runtime that recognises the rotation as it is exported would no longer do so.
+    """
     need(sin.is_float and axis in (-1, swapped.rank - 1), "it is not the last axis of floats")
     need(
         sin.shape[-1:] == swapped.shape[-1:] and sin.shape != swapped.shape, "the other factor is not a table"

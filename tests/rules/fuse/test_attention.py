@@ -1,8 +1,9 @@
 import numpy as np
+import onnxruntime
 import pytest
 from shorthand import model
 
-from rewriter import optimize
+from rewriter import Report, optimize
 from rewriter.testing import check_rule, operators
 
 SIZES = [1, 3, (2, 3, 4), (3, 1, 2)]  # onnxruntime's Attention refuses empty tensors
@@ -47,6 +48,8 @@ TOKENS = "float[B,S,16] x, bool[B,1,1,S] keep"
 
 
 def check(text, rule, fires=True, **options):
+    if text.opset_import[0].version >= 23:  # Attention comes only on request
+        options.setdefault("opset", text.opset_import[0].version)
     return operators(check_rule(text, rule, fires, **{"sizes": SIZES, "nonfinite": False, **options}))
 
 
@@ -122,6 +125,7 @@ def test_a_guard_still_hides_a_nan_among_unrelated_queries():
         (QKV, PRODUCT + "m = Where(keep, s, -2.0);" + WEIGH, "y", 23),
         (QKV, PRODUCT + "m = Relu(s);" + WEIGH, "y", 23),
         (QKV, PRODUCT + "m = Mul(s, -1.5);" + WEIGH, "y", 23),
+        (QKV, PRODUCT + "a = Mul(s, 1e-30); m = Mul(a, 1e-30);" + WEIGH, "y", 23),
         (QKV, PRODUCT + "b = Add(s, W[4,1,1]); m = Tanh(b);" + WEIGH, "y", 23),
         (QKV, PRODUCT + masked(LOWEST) + GUARDED.replace("0.0", "1.0"), "y", 23),
         (QKV.replace("float[B", "float[1"), PRODUCT + masked(LOWEST) + WEIGH, "y", 23),
@@ -199,3 +203,39 @@ def test_heads_that_arrive_split_stay_split():
 def test_the_nan_guard_goes_only_where_it_is_idle(body, fires):
     left = check(model(TOKENS, body, "z"), "drop_idle_nan_guard", fires, nonfinite=True, sizes=None)
     assert ("IsNaN" in left) != fires
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        PRODUCT + masked(LOWEST) + WEIGH,
+        "s = Mul(q, 0.5); y = Attention(s, k, v)",
+        "ks = Concat<axis=2>(k, q); vs = Concat<axis=2>(v, q); y = Attention(q, ks, vs)",
+    ],
+)
+def test_with_no_option_attention_is_neither_introduced_nor_changed(body):
+    original, report = model(QKV, body, opset=23), Report()
+    assert operators(optimize(original, report=report)) == operators(original)
+    assert not report.limits
+
+
+def test_the_report_states_what_the_kernel_cannot_do():
+    optimize(model(QKV, PRODUCT + masked(LOWEST) + WEIGH), opset=23, report=(report := Report()))
+    assert "empty batch" in "".join(report.limits)
+
+
+@pytest.mark.parametrize(
+    "masking",
+    [
+        masked(LOWEST),
+        f"a = Where(keep, -1e31, {LOWEST}); m = Add(s, a);",
+        f"c = Cast<to=1>(keep); n = Sub(1.0, c); a = Mul(n, {LOWEST}); m = Add(s, a);",
+    ],
+)
+def test_no_row_of_the_mask_lies_where_the_gpu_kernel_gives_zeros(masking):
+    original = model(QKV, PRODUCT + masking + WEIGH)
+    fused = check_rule(original, "fuse_attention", opset=23, sizes=SIZES, nonfinite=False)
+    fused.graph.output.add(name=next(n for n in fused.graph.node if n.op_type == "Attention").input[3])
+    feed = dict.fromkeys("qkv", np.ones((1, 4, 2, 8), "f4")) | {"keep": np.array([[[[0, 0], [0, 1]]]], bool)}
+    mask = onnxruntime.InferenceSession(fused.SerializeToString()).run(None, feed)[1]
+    assert (mask.max(-1) > -1e30).all()

@@ -1,9 +1,10 @@
 import pytest
 from shorthand import model
 
-from rewriter import optimize
+from rewriter import Target, optimize
 from rewriter.testing import check_rule, operators
 
+NEGATING = Target("negating", prefers=["move_negation_to_table"])
 INPUTS = "float[B,2,S,8] x, float[1,1,S,4] f, float[1,1,S,4] g"
 TABLES = "t = Concat<axis=-1>(f, f); cos = Cos(t); sin = Sin(t);"
 SWAP = "a = Slice(x, [0], [4], [3]); b = Slice(x, [4], [8], [3]); n = Neg(b); r = Concat<axis=-1>(n, a);"
@@ -73,11 +74,22 @@ def test_a_partial_rotation(inputs, body, fires):
 
 @pytest.mark.parametrize(("outputs", "fires"), [("y, sin", True), ("y", False), ("y, sin, r", False)])
 def test_a_shared_table_takes_the_negation(outputs, fires):
-    check_rule(model(INPUTS, HALVES, outputs), "move_negation_to_table", fires)
+    check_rule(model(INPUTS, HALVES, outputs), "move_negation_to_table", fires, target=NEGATING)
+
+
+def test_by_default_a_rotation_keeps_the_spelling_that_runtimes_recognise():
+    check_rule(model(INPUTS, HALVES, "y, sin"), "move_negation_to_table", fires=False)
+
+
+def test_views_that_trade_heads_for_rows_around_a_partial_rotation_stay():
+    body = """head, tail = Split<axis=3>(x, [4,4]); t = Reshape(head, [0,4,1,4]); r = RotaryEmbedding(t, cos, sin);
+        u = Reshape(r, [0,1,4,4]); y = Concat<axis=3>(u, tail)"""
+    inputs = "float[B,1,4,8] x, float[B,1,2] cos, float[B,1,2] sin"
+    check_rule(model(inputs, body, opset=23), "fuse_partial_rotary", fires=False)
 
 
 def test_a_rotation_is_fused_after_an_earlier_run():
-    check_rule(optimize(model(INPUTS, HALVES, "y, sin")), "fuse_rotary_embedding", opset=23)
+    check_rule(optimize(model(INPUTS, HALVES, "y, sin"), target=NEGATING), "fuse_rotary_embedding", opset=23)
 
 
 @pytest.mark.parametrize(("table", "fires"), [("2,1,2", True), ("1,2,1,2", False)])
