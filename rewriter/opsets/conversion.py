@@ -12,10 +12,17 @@ from ..errors import OptionError
 from ..graph.bundle import Bundle
 from ..graph.model import NEWEST_OPSET, OLDEST_OPSET
 from ..graph.protos import Body, nested, training_graphs, without_weights
-from .corrections import CORRECTIONS, CannotConvertError, Upgrade, refuse_changes_of_meaning
+from .corrections import (
+    CORRECTIONS,
+    WITHDRAWN,
+    CannotConvertError,
+    Upgrade,
+    correction_for,
+    refuse_changes_of_meaning,
+)
 from .facts import DEFAULT_DOMAINS, BodyFacts, inference_fault
 from .inlining import inline_functions
-from .kernels import opset_limits
+from .limits import opset_limits
 from .samples import Sample, Samples
 
 # Their attributes are weights or graphs, and their versions only add attributes and types.
@@ -58,7 +65,7 @@ def convert_opset(bundle: Bundle, opset: int) -> Bundle:
 
 
 def newest_runnable_opset(bundle: Bundle) -> tuple[int, str | None]:
-    """The newest opset at which the model runs in onnxruntime, and the operator that sets this limit."""
+    """The newest opset at which the model runs in onnxruntime, and what sets this limit."""
     limits = opset_limits(bundle, _opset_of(bundle.proto) or 0)
     return min(limits, default=(NEWEST_OPSET, None))
 
@@ -114,10 +121,10 @@ def _plan(node: NodeProto, facts: BodyFacts, samples: Samples, old: int, new: in
             return None
     if not any(node.output):
         return None
-    if op_type in CORRECTIONS and old < CORRECTIONS[op_type][0] <= new:
+    if (correction := correction_for(node, old, new)) is not None:
         upgrade = Upgrade(node, facts, new)
         try:
-            CORRECTIONS[op_type][1](upgrade)
+            correction(upgrade)
         except (LookupError, ValueError) as error:
             raise CannotConvertError(
                 node, f"its operands or attributes are not valid at opset {old}"
@@ -196,9 +203,11 @@ def _set_opset(owner: ModelProto | FunctionProto, opset: int) -> None:
 
 @functools.cache
 def _has_changed(domain: str, op_type: str, old: int, new: int) -> bool:
-    """An operator that onnx does not know at the old opset, such as one of onnxruntime's, never changes."""
-    if domain not in DEFAULT_DOMAINS or (before := _schema(op_type, old)) is None:
+    """An operator that onnx does not know at the old opset, such as one of onnxruntime's, stays if it can."""
+    if domain not in DEFAULT_DOMAINS:
         return False
+    if (before := _schema(op_type, old)) is None:
+        return op_type in WITHDRAWN and old < CORRECTIONS[op_type][0] <= new
     after = _schema(op_type, new)
     return after is None or after.since_version != before.since_version
 

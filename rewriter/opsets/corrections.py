@@ -128,8 +128,58 @@ def _group_normalization(upgrade: Upgrade) -> None:
     upgrade.add("GroupNormalization", x, *per_channel, stash_type=stash_type, **upgrade.attributes)
 
 
+def half_pixel_rounding(node: NodeProto) -> bytes | None:
+    """The rounding with which half_pixel picks what this Resize's tf_half_pixel_for_nn does, half a pixel on.
+
+    It is empty if there is no such rounding, and None if the node has another mode.
+    """
+    given = {attribute.name: attribute.s for attribute in node.attribute}
+    if given.get("coordinate_transformation_mode") != b"tf_half_pixel_for_nn":
+        return None
+    roundings = {b"floor": b"round_prefer_ceil", b"round_prefer_floor": b"ceil"}
+    is_nearest = given.get("mode", b"nearest") == b"nearest"
+    return roundings.get(given.get("nearest_mode", b"round_prefer_floor"), b"") if is_nearest else b""
+
+
+def _half_pixel_resize(upgrade: Upgrade) -> None:
+    """Opset 13 drops tf_half_pixel_for_nn. The converter refuses it."""
+    rounding = half_pixel_rounding(upgrade.node)
+    changes = {"coordinate_transformation_mode": "half_pixel", "nearest_mode": rounding}
+    upgrade.add("Resize", *upgrade.node.input, **upgrade.attributes | changes)
+
+
+def _scaled(upgrade: Upgrade, x: str, factor: str, default: float | None = None) -> str:
+    number = upgrade.attributes[factor] if default is None else upgrade.attributes.get(factor, default)
+    return upgrade.add("Mul", x, upgrade.constant(number, np.float32))
+
+
+def _image_scaler(upgrade: Upgrade) -> None:
+    scaled = _scaled(upgrade, upgrade.node.input[0], "scale", 1)
+    if bias := upgrade.attributes.get("bias"):
+        upgrade.add("Add", scaled, upgrade.constant(np.reshape(bias, (-1, 1, 1)), np.float32))
+
+
+def _affine(upgrade: Upgrade) -> None:
+    scaled = _scaled(upgrade, upgrade.node.input[0], "alpha", 1)
+    upgrade.add("Add", scaled, upgrade.constant(upgrade.attributes.get("beta", 0), np.float32))
+
+
+def _stretched(curve: str) -> Callable[[Upgrade], object]:
+    return lambda up: _scaled(up, up.add(curve, _scaled(up, up.node.input[0], "beta")), "alpha")
+
+
+# Experiments that onnx no longer knows, and that onnxruntime runs up to opset 9, in float32.
+WITHDRAWN: dict[str, Callable[[Upgrade], object]] = {
+    "Affine": _affine,
+    "DynamicSlice": lambda upgrade: upgrade.add("Slice", *upgrade.node.input),
+    "ImageScaler": _image_scaler,
+    "ParametricSoftplus": _stretched("Softplus"),
+    "Scale": lambda upgrade: _scaled(upgrade, upgrade.node.input[0], "scale", 1),
+    "ScaledTanh": _stretched("Tanh"),
+}
 # By operator: the opset at which it changed, and how to get past that.
-CORRECTIONS: dict[str, tuple[int, Callable[[Upgrade], None]]] = {
+CORRECTIONS: dict[str, tuple[int, Callable[[Upgrade], object]]] = {
+    **{op_type: (10, correction) for op_type, correction in WITHDRAWN.items()},
     "Clip": (11, _clip),
     "GroupNormalization": (21, _group_normalization),
     "Hardmax": (13, _softmax),
@@ -138,6 +188,13 @@ CORRECTIONS: dict[str, tuple[int, Callable[[Upgrade], None]]] = {
     "Resize": (11, _resize),
     "Softmax": (13, _softmax),
 }
+
+
+def correction_for(node: NodeProto, old: int, new: int) -> Callable[[Upgrade], object] | None:
+    if node.op_type == "Resize" and old < 13 <= new and half_pixel_rounding(node):
+        return _half_pixel_resize
+    since, correction = CORRECTIONS.get(node.op_type, (0, None))
+    return correction if old < since <= new else None
 
 
 def refuse_changes_of_meaning(node: NodeProto, facts: BodyFacts, old: int, new: int) -> None:

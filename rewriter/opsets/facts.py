@@ -48,6 +48,9 @@ class BodyFacts:
             return None
         return None if is_weight(tensor.data_type, math.prod(tensor.dims)) else tensor
 
+    def is_stored(self, name: str) -> bool:
+        return name in self._constants
+
     def is_used(self, name: str) -> bool:
         return bool(name) and name in self._uses
 

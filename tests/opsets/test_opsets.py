@@ -56,6 +56,21 @@ CASES = {
         11,
         f"{X} <float[0] e = {{}}, int64[4] s = {{2, 4, 7, 3}}> {{ y = Resize(x, e, e, s) }}",
     ),
+    **{
+        f"resize by tf_half_pixel_for_nn with {rounding}": (
+            11,
+            f"""{X} <float[0] e = {{}}, float[4] s = {{1, 1, 2.5, 0.5}}> {{ y = Resize<nearest_mode = "{rounding}",
+                coordinate_transformation_mode = "tf_half_pixel_for_nn">(x, e, s) }}""",
+        )
+        for rounding in ("floor", "round_prefer_floor")
+    },
+    "image scaler": (8, f"{X} {{ y = ImageScaler<scale = 0.5, bias = [0.1, 0.2, 0.3, 0.4]>(x) }}"),
+    "other experiments": (
+        9,
+        f"""{X} <int64[1] i = {{1}}, int64[1] j = {{3}}> {{ p = Affine<alpha = 2.0, beta = 0.5>(x)
+            q = ScaledTanh<alpha = 3.0, beta = 0.2>(p)  r = ParametricSoftplus<alpha = 0.5, beta = 2.0>(q)
+            s = Scale<scale = 3.0>(r)  y = DynamicSlice(s, i, j, i) }}""",
+    ),
     "clip in half": (9, f"{HALF} {{ y = Clip<max = 0.5>(x) }}"),
     "pad in half": (9, f"{HALF} {{ y = Pad<pads = [0, 0, 1, 0, 0, 0, 0, 2], value = 1.5>(x) }}"),
     "pad by reflection": (9, f'{X} {{ y = Pad<pads = [0, 0, 1, 0, 0, 0, 0, 2], mode = "reflect">(x) }}'),
@@ -177,12 +192,6 @@ def test_a_downgrade_moves_constant_axes_back():
         (18, 13, "s = Cast<to = 7>(x)  y = ReduceMean(x, s)", "ReduceMean node 'y'"),
         (11, 23, "d, mask = Dropout(x)  y = Where(mask, d, x)", "mask is used"),
         (9, 23, "y = Pad(x)", "not valid at opset 9"),
-        (
-            11,
-            23,
-            'y = Resize<coordinate_transformation_mode = "tf_half_pixel_for_nn">(x, x, x)',
-            "tf_half_pixel",
-        ),
     ],
 )
 def test_refusals(old, new, body, message):
@@ -207,6 +216,38 @@ def test_no_conversion_past_the_last_kernel():
     result.opset_import[0].version = 22
     with pytest.raises(Exception, match="NOT_IMPLEMENTED"):  # once this runs, the limit can go
         run(result)
+
+
+PAIR = "q = QuantizeLinear(x, s, z)  d = DequantizeLinear(q, s, z)  y = Transpose(d)"
+TF_RESIZE = (
+    'y = Resize<coordinate_transformation_mode = "tf_half_pixel_for_nn", nearest_mode = "ceil">(x, e, s)'
+)
+
+
+@pytest.mark.parametrize(
+    ("opset", "text", "limit"),
+    [
+        (13, "{ y = Relu(x) }", 28),
+        (13, f"<float s = {{0.05}}, int8 z = {{0}}> {{ {PAIR} }}", 20),
+        (13, f"<float s = {{0.05}}, uint8 z = {{9}}> {{ {PAIR} }}", 27),
+        (13, "<float s = {0.5}, int8[1] w = {3}> { d = DequantizeLinear(w, s)  y = Add(x, d) }", 27),
+        (11, f"<float[0] e = {{}}, float[4] s = {{1, 1, 2, 2}}> {{ {TF_RESIZE} }}", 12),
+        (8, "{ y = Crop<border = [1, 1, 1, 1]>(x) }", 9),
+        (8, "{ y = MeanVarianceNormalization<across_channels = 1>(x) }", 8),
+    ],
+)
+def test_the_newest_opset_stops_where_a_default_session_does(opset, text, limit):
+    model = parse(opset, f"{X} {text}")
+    with pytest.warns(UserWarning, match=f"at opset {limit},"):
+        result = rewriter.optimize(model, opset=onnx.defs.onnx_opset_version())
+    onnxruntime.InferenceSession(result.SerializeToString())
+    np.testing.assert_allclose(run(result), run(model), rtol=1e-5, strict=True)
+
+
+def test_a_default_session_refuses_int8_pairs_from_opset_21():
+    model = parse(21, f"{X} <float s = {{0.05}}, int8 z = {{0}}> {{ {PAIR} }}", ir_version=10)
+    with pytest.raises(Exception, match="output_dtype"):  # once this loads, the limit can go
+        onnxruntime.InferenceSession(model.SerializeToString())
 
 
 @pytest.mark.parametrize(
