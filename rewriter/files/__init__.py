@@ -1,6 +1,6 @@
 """Reading and saving models of any size."""
 
 from .reading import read
-from .writing import write
+from .writing import check_destination, write
 
-__all__ = ["read", "write"]
+__all__ = ["check_destination", "read", "write"]

@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import itertools
 import os
-import re
-import shutil
 import uuid
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from .disk import readers_of
-from .reading import data_paths, entry_path
+from .permissions import create_in_place_of
+from .reading import data_paths
+from .usage import replaceable
 
 Chunks = Iterable[bytes]
 
 
 def replace_model(path: Path, model: Chunks) -> None:
     """Save a model that is a single file."""
-    old_data = _own_data_files(path)
-    with _staged(path, model) as staged_model:
+    with _staged(path.parent, model, [path, *data_paths(path)]) as staged_model, _locked(path.parent):
+        old_data = data_paths(path)
         _move(staged_model, path)
-    _remove(old_data)
+        left = _retire(path, old_data)
+    _mention(path, left)
 
 
 def replace_model_and_data(path: Path, model_naming: Callable[[str], Chunks], data: Chunks) -> Path:
@@ -31,38 +33,37 @@ def replace_model_and_data(path: Path, model_naming: Callable[[str], Chunks], da
     Two files cannot be swapped in one step. So the data goes under a name that is not in use,
     and replacing the model is the step that switches from the old pair to the new.
     """
-    old_data = _own_data_files(path)
-    data_path = _free_data_path(path)
-    with _staged(data_path, data) as staged_data, _staged(path, model_naming(data_path.name)) as staged_model:
-        if old_data:
-            _copy_mode(old_data[0], staged_data)
-        try:
-            _move(staged_data, data_path)
-            _move(staged_model, path)
-        finally:
-            if staged_model.exists():
-                data_path.unlink(missing_ok=True)
-    _remove(old_data)
 
-    # The model is saved. Where the old data had the usual name, the new data now takes it over by the same
-    # kind of switch. Failing at that, as on a file system without hard links, only leaves the numbered name.
-    usual_path = _free_data_path(path)
-    if usual_path in old_data:
-        with suppress(OSError), _staged(path, model_naming(usual_path.name)) as staged_model:
-            usual_path.hardlink_to(data_path)
-            _move(staged_model, path)
-            _remove([data_path])
-            return usual_path
+    def switch(data_path: Path, put_data: Callable[[Path], object]) -> None:
+        with _staged(path.parent, model_naming(data_path.name), [path]) as staged_model:
+            try:
+                put_data(data_path)
+                _move(staged_model, path)
+            finally:
+                if staged_model.exists():
+                    data_path.unlink(missing_ok=True)
+
+    with _staged(path.parent, data, [path, *data_paths(path)]) as staged_data, _locked(path.parent):
+        old_data = data_paths(path)
+        switch(data_path := _free_data_path(path), staged_data.replace)
+        left = _retire(path, old_data)
+        # The model is saved. If that has freed an earlier name, the data takes it over by the same kind of
+        # switch. Failing at that, as on a file system without hard links, only leaves the later name.
+        if (freed_path := _free_data_path(path)) in old_data:
+            with suppress(OSError):
+                switch(freed_path, lambda new_path: new_path.hardlink_to(data_path))
+                data_path, later_path = freed_path, data_path
+                later_path.unlink()
+    _mention(path, left)
     return data_path
 
 
 @contextmanager
-def _staged(path: Path, chunks: Chunks) -> Iterator[Path]:
-    """A complete hidden file beside `path`. It is removed at the end unless it was moved."""
-    staged = path.with_name(f".rewriter-{uuid.uuid4().hex[:12]}.tmp")
+def _staged(folder: Path, chunks: Chunks, old_files: Sequence[Path]) -> Iterator[Path]:
+    """A complete hidden file that is to succeed `old_files`. It is removed at the end unless it was moved."""
+    staged = folder / f".rewriter-{uuid.uuid4().hex[:12]}.tmp"
     try:
-        with staged.open("xb") as file:
-            _copy_mode(path, staged)
+        with create_in_place_of(old_files, staged) as file:
             file.writelines(chunks)
             file.flush()
             os.fsync(file.fileno())
@@ -71,27 +72,25 @@ def _staged(path: Path, chunks: Chunks) -> Iterator[Path]:
         staged.unlink(missing_ok=True)
 
 
-def _copy_mode(old: Path, new: Path) -> None:
-    if old.is_file() and not old.is_symlink():
-        shutil.copymode(old, new)
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Saves into one folder, by threads or processes, take turns at choosing and changing names."""
+    with ExitStack() as stack:
+        with suppress(ImportError, OSError):  # Windows and some network file systems have no such lock
+            import fcntl
+
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # a forked child would keep the lock
+        yield
 
 
 def _move(staged: Path, path: Path) -> None:
-    _keep_readers_working(path)
-    staged.replace(path)  # replaces a link itself, not what it points to
-
-
-def _remove(paths: list[Path]) -> None:
-    for path in paths:
-        with suppress(OSError):  # the new model is in place, and a file left over does it no harm
-            _keep_readers_working(path)
-            path.unlink()
-
-
-def _keep_readers_working(path: Path) -> None:
     if path.exists():
         for file in readers_of(path):
             file.keep_open()
+    staged.replace(path)  # replaces a link itself, not what it points to
 
 
 def _free_data_path(path: Path) -> Path:
@@ -100,22 +99,19 @@ def _free_data_path(path: Path) -> Path:
     return next(candidate for candidate in candidates if not os.path.lexists(candidate))
 
 
-def _own_data_files(path: Path) -> list[Path]:
-    """The data files that go when the model at `path` does: named after it, and used by no other model."""
-    neighbours = sorted(path.parent.iterdir())
-    own_name = re.compile(re.escape(path.name) + r"(\.\d+)?\.data")
-    files = [file for file in neighbours if own_name.fullmatch(file.name)]
-    if not files or not (used := data_paths(path).intersection(files)):
-        return []
-    other_models = [
-        file
-        for file in neighbours
-        if file != path and ".onnx" in file.name.lower() and not file.name.endswith("data")
-    ]
-    shared = {os.path.realpath(data) for model in other_models for data in data_paths(model)}
-    return [
-        file
-        for file in sorted(used)
-        if os.path.realpath(file) not in shared
-        and all(reader.model_path in (None, entry_path(path)) for reader in readers_of(file))
-    ]
+def _retire(path: Path, old_data: Sequence[Path]) -> list[Path]:
+    """Remove the data files that go with the model that was at `path`, and return those that stay."""
+    with suppress(OSError):  # the new model is in place, and a file left over does it no harm
+        for file in replaceable(path, old_data):
+            file.unlink()
+    return [file for file in old_data if os.path.lexists(file)]
+
+
+def _mention(path: Path, left: Sequence[Path]) -> None:
+    if left:
+        others = f" and {len(left) - 1:,} more" if len(left) > 1 else ""
+        warnings.warn(
+            f"The old data file {left[0]}{others} {'are' if others else 'is'} now unused by {path.name}. "
+            "Delete old data once no other model, such as a copy of the old one, needs it.",
+            stacklevel=5,
+        )

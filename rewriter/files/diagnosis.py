@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 _EXPORT = "Export the model to ONNX first."
@@ -20,6 +21,15 @@ _KNOWN_STARTS = {
     rb"(?i)\s*<(!doctype|html)": "is a web page, not the model. Download the raw file.",
 }
 _TEXT_MODEL = rb"[^\x00-\x08]{0,200}ir_?[vV]ersion"
+
+
+def starts_like_a_model(path: Path) -> bool:
+    """Whether a file is worth parsing, whatever its name."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return bool(re.match(rb"\x08|[^\x00-\x08]*ir_?[vV]ersion", file.read(4096)))
+    return False
 
 
 def known_cause(path: Path) -> str | None:

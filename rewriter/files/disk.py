@@ -7,6 +7,7 @@ import stat
 import threading
 import time
 import weakref
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -19,15 +20,15 @@ from ..graph.tensors import HEAD_BYTES, Tensor, decode
 
 _CHUNK_BYTES = 4 << 20
 _CLOCK_TICK_SECONDS = 0.02
+_SAMPLES, _SAMPLE_BYTES = 32, 4096
 _live_files: weakref.WeakSet[DataFile] = weakref.WeakSet()
 
 
 class DataFile:
     """A file as it was at one moment. It is open only while it is read, so a model may have thousands."""
 
-    def __init__(self, path: Path, model_path: Path | None) -> None:
+    def __init__(self, path: Path) -> None:
         self.path = path.resolve()
-        self.model_path = model_path
         self._status = self.path.stat()
         if not stat.S_ISREG(self._status.st_mode):
             raise OSError(0, "Not a regular file")
@@ -38,14 +39,12 @@ class DataFile:
         # File times are coarse: a write in the same tick as the last one would leave them unchanged.
         if 0 <= (age := time.time() - self._status.st_ctime) < _CLOCK_TICK_SECONDS:
             time.sleep(_CLOCK_TICK_SECONDS - age)
-
-    @property
-    def is_kept_open(self) -> bool:
-        return self._kept_open is not None
+        with self.path.open("rb") as file:
+            self._sample = _sample(file, self.size)
 
     def keep_open(self) -> None:
         """Stay readable although the path is about to be replaced or removed."""
-        if self._kept_open is None and self._is_unchanged(self.path.stat()):
+        if self._kept_open is None and os.path.samestat(self.path.stat(), self._status):
             self._kept_open = self.path.open("rb")
             weakref.finalize(self, self._kept_open.close)
 
@@ -58,7 +57,7 @@ class DataFile:
                 nullcontext(self._kept_open) if self._kept_open else self.path.open("rb") as file,
             ):
                 yield file
-                unchanged = self._is_unchanged(os.fstat(file.fileno()))
+                unchanged = self._is_unchanged(file)
         except OSError as error:
             raise InvalidModelError(
                 f"{self.path} can no longer be read ({error.strerror}). Restore it and load the model again."
@@ -71,14 +70,24 @@ class DataFile:
             file.seek(offset)
             return file.read(length)
 
-    def _is_unchanged(self, now: os.stat_result) -> bool:
-        then = self._status
-        return (
-            os.path.samestat(now, then)
-            and (now.st_size, now.st_mtime_ns) == (then.st_size, then.st_mtime_ns)
-            # ctime shows a write whose mtime was put back, but losing the path moves it too.
-            and (self.is_kept_open or now.st_ctime_ns == then.st_ctime_ns)
-        )
+    def _is_unchanged(self, file: BinaryIO) -> bool:
+        now, then = os.fstat(file.fileno()), self._status
+        if not os.path.samestat(now, then) or (now.st_size, now.st_mtime_ns) != (self.size, then.st_mtime_ns):
+            return False
+        # ctime shows a write whose mtime was put back, but new permissions and links move it too.
+        if now.st_ctime_ns != then.st_ctime_ns and _sample(file, self.size) != self._sample:
+            return False
+        self._status = now
+        return True
+
+
+def _sample(file: BinaryIO, size: int) -> int:
+    """A checksum of blocks that are spread over the file."""
+    checksum = 0
+    for offset in range(0, size, max(size // _SAMPLES, _SAMPLE_BYTES)):
+        file.seek(offset)
+        checksum = zlib.crc32(file.read(_SAMPLE_BYTES), checksum)
+    return checksum
 
 
 def readers_of(path: Path) -> list[DataFile]:

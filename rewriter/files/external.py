@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path, PureWindowsPath
 
 from onnx import TensorProto
 
 from ..errors import InvalidModelError
 from .disk import DataFile, FileTensor
+
+# Never forgotten, since the weights may live on in a result or a copy when the loaded model is gone.
+_loaded_files: set[str] = set()
+
+
+def was_loaded(path: Path) -> bool:
+    """Whether this process has found a model's data in this file."""
+    return os.path.realpath(path) in _loaded_files
 
 
 def entries(tensor: TensorProto) -> dict[str, str]:
@@ -63,12 +72,14 @@ class DataFolder:
                 "Put the data file itself beside the model, under a relative location."
             )
         try:
-            return DataFile(path, self.model_path)
+            file = DataFile(path)
         except OSError as error:
             raise InvalidModelError(
                 f"The model's data file {path} cannot be read ({error.strerror}). "
                 "Download or copy it along with the model."
             ) from error
+        _loaded_files.add(str(file.path))
+        return file
 
     def _roots(self) -> list[Path]:
         roots = [self.folder.resolve()]

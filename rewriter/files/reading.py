@@ -29,7 +29,7 @@ def read(path: str | os.PathLike[str]) -> Bundle:
     """Read a model's graph and its small tensors, and check that the data of all others is there."""
     path = Path(path)
     file, model = _parse(path)
-    folder = DataFolder(path.parent, file.model_path)
+    folder = DataFolder(path.parent, path)
     folder.files[_OWN_FILE] = file
     bundle = Bundle(model)
     for proto, holdable in tensors(model):
@@ -41,33 +41,29 @@ def read(path: str | os.PathLike[str]) -> Bundle:
             else:
                 fill(proto, tensor)
     bundle.external = len(folder.files) > 1
+    file.read(0, 0)  # fails if a save has come in between, so that the data may be another model's
     return bundle
 
 
-def data_paths(path: Path) -> set[Path]:
+def data_paths(path: Path) -> list[Path]:
     """The data files that the model at `path` names. There are none if it is not a model."""
     try:
         _, model = _parse(path)
     except InvalidModelError:
-        return set()
+        return []
     locations = {entries(proto).get("location") for proto, _ in tensors(model) if proto.data_location}
-    return {path.parent / location for location in locations - {_OWN_FILE} if _is_file_name(location)}
+    return sorted({path.parent / name for name in locations - {_OWN_FILE} if _is_file_name(name)})
 
 
 def _is_file_name(location: object) -> TypeGuard[str]:
-    return isinstance(location, str) and "\0" not in location
-
-
-def entry_path(path: Path) -> Path:
-    """The absolute path of a folder's entry, which may itself be a link."""
-    return path.parent.resolve() / path.name
+    return isinstance(location, str) and bool(location) and "\0" not in location
 
 
 def _parse(path: Path) -> tuple[DataFile, ModelProto]:
     try:
         if path.is_dir():
             raise InvalidModelError(folder_cause(path))
-        file = DataFile(path, entry_path(path))
+        file = DataFile(path)
         if cause := known_cause(path):
             raise InvalidModelError(cause)
         format_name = text_format_of(path)

@@ -23,7 +23,7 @@ Piece = bytes | Tensor  # a tensor stands for its raw data
 # The fields that lead from each kind of message to tensors that may be held, by their numbers in onnx.proto.
 _ROUTES = {
     "model": {7: "graph", 25: "function"},
-    "function": {7: "node"},
+    "function": {7: "node", 11: "attribute"},
     "graph": {1: "node", 5: "tensor"},
     "node": {5: "attribute"},
     "attribute": {5: "tensor", 6: "graph", 10: "tensor", 11: "graph"},

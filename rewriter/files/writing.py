@@ -15,9 +15,11 @@ from ..graph.bundle import Bundle
 from ..graph.protos import fill, is_weight, placeholders, with_weights, without_weights
 from ..graph.tensors import ProtoTensor, Tensor
 from .atomic import replace_model, replace_model_and_data
+from .diagnosis import starts_like_a_model
 from .disk import FileTensor
-from .external import entries, set_location
+from .external import entries, set_location, was_loaded
 from .text import text_format_of, to_text
+from .usage import is_needed
 from .wire import Piece, insert_weights, total_bytes
 
 _PAGE_BYTES = 4096
@@ -34,7 +36,7 @@ def write(bundle: Bundle, path: str | os.PathLike[str], external_data: bool | No
     """
     path = Path(path)
     try:
-        _check_destination(path)
+        check_destination(path)
         bundle = without_weights(bundle)
         weights = _weights(bundle)
         if not (weights and (bundle.external if external_data is None else external_data)):
@@ -64,13 +66,25 @@ def write(bundle: Bundle, path: str | os.PathLike[str], external_data: bool | No
         ) from error
 
 
-def _check_destination(path: Path) -> None:
-    if path.is_dir():
+def check_destination(path: Path) -> None:
+    """Raises SaveError if no model may be saved there, which is worth knowing before long work."""
+    if os.path.isdir(path):
         raise SaveError(f"{path} is a folder. Name a file, such as {path / 'model.onnx'}.")
-    if path.exists() and not path.is_file():
-        raise SaveError(f"{path} is not a regular file. Choose another path.")
-    if not path.parent.is_dir():
+    if not os.path.isdir(path.parent):
         raise SaveError(f"The folder {path.parent} does not exist. Create it, or choose another path.")
+    if not os.access(path.parent, os.R_OK | os.W_OK | os.X_OK):
+        raise SaveError(f"The folder {path.parent} is not yours to read and write. Choose another path.")
+    if path.suffix.lower() == ".ort":
+        raise SaveError(
+            f"onnxruntime would take {path} for its own format. Save as .onnx, and convert that with "
+            "`python -m onnxruntime.tools.convert_onnx_models_to_ort`."
+        )
+    if not os.path.exists(path):
+        return
+    if not path.is_file():
+        raise SaveError(f"{path} is not a regular file. Choose another path.")
+    if was_loaded(path) or (not starts_like_a_model(path) and is_needed(path)):
+        raise SaveError(f"{path} holds a model's weights, which would be lost. Choose another path.")
 
 
 def _weights(bundle: Bundle) -> Weights:

@@ -63,13 +63,7 @@ def save(
     `external_data` says whether the weights go into a data file beside the model. By default they do if they
     came from one, or if the model is past 2 GB.
     """
-    if isinstance(model, ModelProto | Bundle):
-        write(to_bundle(model), path, external_data)
-        return
-    _require_ir_model(model)
-    from . import ir_models
-
-    ir_models.save(model, path, external_data)
+    write(to_bundle(model), path, external_data)
 
 
 def _require_ir_model(model: object) -> None:

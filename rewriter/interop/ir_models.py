@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, MutableMapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import onnx_ir as ir
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
-from ..files.disk import FileTensor
-from ..files.writing import write
 from ..graph.bundle import Bundle
 from ..graph.protos import is_weight, nested
 from .ir_tensors import BorrowedFileTensor, BorrowedTensor, Borrower, LentTensor
@@ -30,9 +29,22 @@ _MODEL_FIELDS = (
 
 # A tensor of a model, the name of its initializer if it has one, and the call that puts another in its place.
 Slot = tuple[ir.TensorProtocol, str | None, Callable[[ir.TensorProtocol], None]]
+Attributes = MutableMapping[str, ir.Attr]
+Result = TypeVar("Result")
 
 
 def bundle_of(model: ir.Model) -> Bundle:
+    return _uninterrupted(partial(_serialize, model))
+
+
+def _uninterrupted(edit: Callable[[], Result]) -> Result:
+    """Ctrl-C reaches only the main thread, so another one makes the edit, and is waited for in any case."""
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()  # the pool does not wait for a thread whose start was interrupted
+        return pool.submit(edit).result()
+
+
+def _serialize(model: ir.Model) -> Bundle:
     bundle = Bundle(ModelProto(), external=model.meta.get(_EXTERNAL_KEY, False))
     borrower = Borrower()
     # The serializer reads and renames the tensors that it meets, so it meets stand-ins.
@@ -58,11 +70,15 @@ def model_of(bundle: Bundle) -> ir.Model | None:
 def update(model: ir.Model, bundle: Bundle) -> None:
     """Make `model` what `bundle` describes, keeping its main graph's and unchanged tensors' objects."""
     new = _deserialize(bundle, _reusable_tensors(model))
+    _uninterrupted(partial(_take_over, model, new))
+
+
+def _take_over(model: ir.Model, new: ir.Model) -> None:
     for name in _MODEL_FIELDS:
         setattr(model, name, getattr(new, name))
     for name in ("functions", "metadata_props", "opset_imports"):
         _refill(getattr(model, name), getattr(new, name))
-    model.meta[_EXTERNAL_KEY] = bundle.external
+    model.meta[_EXTERNAL_KEY] = new.meta[_EXTERNAL_KEY]
 
     graph = model.graph
     graph.name, graph.doc_string = new.graph.name, new.graph.doc_string
@@ -73,24 +89,6 @@ def update(model: ir.Model, bundle: Bundle) -> None:
     graph.initializers.update(initializers)
     graph.extend(nodes)
     graph.outputs.extend(outputs)
-
-
-def save(model: ir.Model, path: str | os.PathLike[str], external_data: bool | None) -> None:
-    borrower = Borrower()
-    external = [
-        (tensor, borrower.borrow(tensor), put)
-        for tensor, _, put in _slots(model)
-        if isinstance(tensor, ir.ExternalTensor)
-    ]
-    try:
-        write(bundle_of(model), path, external_data)
-    finally:
-        # An ExternalTensor whose file was replaced would read the new file at its old offset.
-        for tensor, span, put in external:
-            if isinstance(span, FileTensor) and span.file.is_kept_open:
-                put(LentTensor(span, tensor))
-                tensor.invalidate()
-                model.meta[_EXTERNAL_KEY] = True
 
 
 def _stand_in(tensor: ir.TensorProtocol, bundle: Bundle, borrower: Borrower) -> ir.TensorProtocol:
@@ -156,34 +154,41 @@ def _is_same_small_tensor(old: ir.TensorProtocol, new: ir.TensorProtocol) -> boo
 
 def _slots(model: ir.Model) -> Iterator[Slot]:
     pending: list[ir.Graph] = [model.graph, *(function.graph for function in model.functions.values())]
+    defaults = {function.graph: function.attributes for function in model.functions.values()}
     for graph in pending:
+        yield from _attribute_slots(defaults.get(graph, {}), pending)
         for name, value in graph.initializers.items():
             if value.const_value is not None:
                 yield value.const_value, name, partial(setattr, value, "const_value")
         for node in graph:
-            for attribute in list(node.attributes.values()):
-                if attribute.is_ref():
-                    continue
-                if attribute.type == ir.AttributeType.TENSOR:
-                    yield attribute.value, None, partial(_put_in_attribute, node, attribute)
-                elif attribute.type == ir.AttributeType.TENSORS:
-                    for index, tensor in enumerate(attribute.value):
-                        yield tensor, None, partial(_put_in_list_attribute, node, attribute.name, index)
-                elif attribute.type == ir.AttributeType.GRAPH:
-                    pending.append(attribute.value)
-                elif attribute.type == ir.AttributeType.GRAPHS:
-                    pending += attribute.value
+            yield from _attribute_slots(node.attributes, pending)
 
 
-def _put_in_attribute(node: ir.Node, original: ir.Attr, value: Any) -> None:
+def _attribute_slots(attributes: Attributes, subgraphs: list[ir.Graph]) -> Iterator[Slot]:
+    """The graphs among the attributes are added to `subgraphs`."""
+    for attribute in list(attributes.values()):
+        if attribute.is_ref() or attribute.value is None:
+            continue
+        if attribute.type == ir.AttributeType.TENSOR:
+            yield attribute.value, None, partial(_put_in_attribute, attributes, attribute)
+        elif attribute.type == ir.AttributeType.TENSORS:
+            for index, tensor in enumerate(attribute.value):
+                yield tensor, None, partial(_put_in_list_attribute, attributes, attribute.name, index)
+        elif attribute.type == ir.AttributeType.GRAPH:
+            subgraphs.append(attribute.value)
+        elif attribute.type == ir.AttributeType.GRAPHS:
+            subgraphs += attribute.value
+
+
+def _put_in_attribute(attributes: Attributes, original: ir.Attr, value: Any) -> None:
     if value is not original.value:
         original = ir.Attr(original.name, original.type, value, doc_string=original.doc_string)
-    node.attributes[original.name] = original
+    attributes[original.name] = original
 
 
-def _put_in_list_attribute(node: ir.Node, name: str, index: int, tensor: ir.TensorProtocol) -> None:
-    attribute = node.attributes[name]
-    _put_in_attribute(node, attribute, (*attribute.value[:index], tensor, *attribute.value[index + 1 :]))
+def _put_in_list_attribute(attributes: Attributes, name: str, index: int, tensor: ir.TensorProtocol) -> None:
+    old = attributes[name]
+    _put_in_attribute(attributes, old, (*old.value[:index], tensor, *old.value[index + 1 :]))
 
 
 def _take_contents(

@@ -68,6 +68,13 @@ class LentTensor(ir.LazyTensor):
     def tobytes(self) -> bytes:
         return self.tensor.raw()
 
+    def __deepcopy__(self, memo: object) -> LentTensor:
+        return LentTensor(self.tensor, self)  # whose data never changes
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A pickle holds the data, since it may outlive the file."""
+        return ir.serde.deserialize_tensor, (ir.serde.serialize_tensor(self),)
+
 
 class Borrower:
     """Wraps the tensors of one model, which share their data files."""
@@ -80,7 +87,8 @@ class Borrower:
             return tensor.tensor
         if not isinstance(tensor, ir.ExternalTensor) or not tensor.valid():
             return BorrowedTensor(tensor)
-        base = os.fspath(tensor.base_dir)
+        # onnx_ir.load tells the folder to the graph's tensors, and not to those of functions.
+        base = os.fspath(tensor.base_dir) or next(iter(self._folders), "")
         if base not in self._folders:
             self._folders[base] = DataFolder(Path(base))
         return BorrowedFileTensor(tensor, self._folders[base].tensor(ir.serde.serialize_tensor(tensor)))

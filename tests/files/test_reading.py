@@ -175,7 +175,8 @@ def test_hugging_face_cache_is_read_and_never_written(make_model, tmp_path):
     cached = {blob: blob.read_bytes() for blob in blobs.iterdir()}
     bundle = read(path)
     bundle.proto.doc_string = "changed"
-    write(bundle, path)
+    with pytest.warns(UserWarning, match="now unused"):
+        write(bundle, path)
     assert not path.is_symlink()
     assert contents(path).graph == make_model().graph
     assert {blob: blob.read_bytes() for blob in blobs.iterdir()} == cached
@@ -194,6 +195,14 @@ def test_a_changed_file_never_gives_weights(make_model, path, change):
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     with pytest.raises(InvalidModelError, match=re.escape("oad the model again.")):
         bundle.held["#0"].array()
+
+
+def test_permissions_and_links_are_no_change(model, path):
+    onnx.save(model, path)
+    bundle = read(path)
+    for touch in (lambda: path.chmod(0o400), lambda: path.with_name("link").hardlink_to(path)):
+        touch()
+        assert with_weights(bundle) == model
 
 
 def test_the_scanner_agrees_with_protobuf_on_damaged_files(model, path, monkeypatch):

@@ -2,10 +2,12 @@ import errno
 import itertools
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 import pytest
 from onnx import TensorProto
 
@@ -13,7 +15,9 @@ from rewriter.errors import SaveError
 from rewriter.files import read, write
 from rewriter.graph.protos import with_weights
 from rewriter.graph.tensors import LazyTensor
-from rewriter.interop import save, to_bundle
+from rewriter.interop import load, save, to_bundle
+
+pytestmark = pytest.mark.filterwarnings("ignore:The old data file")
 
 
 def contents(path):
@@ -44,7 +48,7 @@ def test_the_layout_follows_the_input(model, path, tmp_path):
     assert write(read(path), copy) == [copy, tmp_path / "copy.onnx.data"]
     onnx.checker.check_model(copy)
     assert onnx.load(copy).graph.initializer[1].raw_data == model.graph.initializer[1].raw_data
-    assert write(read(copy), copy, external_data=False) == [copy]
+    assert write(read(path), copy, external_data=False) == [copy]
     assert names(tmp_path) == ["copy.onnx", "model.onnx", "model.onnx.data"]
     assert onnx.load(copy) == model
 
@@ -60,19 +64,77 @@ def test_a_model_past_the_limit_turns_to_external_data(model, path, monkeypatch)
 @pytest.mark.parametrize("external", [False, True])
 def test_a_loaded_model_outlives_its_file(make_model, path, external):
     save(make_model(0), path, external)
-    path.chmod(0o640)
-    before = {file: file.read_bytes() for file in path.parent.iterdir()}
     bundle = read(path)
     save(make_model(1), path, external)
     assert contents(path) == make_model(1)
     for _ in range(2):
         write(bundle, path)
-        assert {file: file.read_bytes() for file in path.parent.iterdir()} == before
-    assert path.stat().st_mode & 0o777 == 0o640
+        assert contents(path) == make_model(0)
+
+
+@pytest.mark.parametrize("external", [False, True])
+@pytest.mark.parametrize("loader", [load, ir.load, contents])
+def test_the_inputs_data_stays_and_is_mentioned(model, path, loader, external):
+    data = write(to_bundle(model), path, external_data=True)[1]
+    before = data.read_bytes()
+    with pytest.warns(UserWarning, match=r"model\.onnx\.data is now unused"):
+        save(loader(path), path, external)
+    assert data.read_bytes() == before
+    assert contents(path).graph.initializer == model.graph.initializer
+
+
+def test_an_earlier_result_is_replaced_whole(make_model, path, recwarn):
+    for seed in range(3):
+        save(make_model(seed), path, external_data=True)
+        assert names(path.parent) == ["model.onnx", "model.onnx.data"]
+    assert contents(path) == make_model(2) and not recwarn
+
+
+def test_a_data_file_is_no_destination(model, path):
+    data = write(to_bundle(model), path, external_data=True)[1]
+    with pytest.raises(SaveError, match="holds a model's weights"):
+        save(model, data)
+    bundle = read(path)
+    path.unlink()
+    with pytest.raises(SaveError, match="holds a model's weights"):
+        write(bundle, data)
+    assert with_weights(bundle) == model
+
+
+def test_saves_at_once_leave_one_whole_model(make_model, tmp_path):
+    models = [make_model(seed) for seed in range(4)]
+    for seed, model in enumerate(models):
+        model.doc_string = str(seed)
+    for attempt in range(8):
+        path = tmp_path / str(attempt) / "model.onnx"
+        path.parent.mkdir()
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda model, path=path: save(model, path, external_data=True), models))
+        assert contents(path) in models
+        assert names(path.parent) == ["model.onnx", "model.onnx.data"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs owners")
+@pytest.mark.parametrize("was_external", [False, True])
+@pytest.mark.parametrize("external", [False, True])
+def test_new_files_are_as_private_as_the_old_model(model, path, was_external, external):
+    save(model, path, was_external)
+    path.chmod(0o640)
+    owner = (1234, 4321) if os.geteuid() == 0 else (path.stat().st_uid, path.stat().st_gid)
+    for file in path.parent.iterdir():
+        os.chown(file, *owner)
+    for file in write(read(path), path, external):
+        assert (file.stat().st_mode & 0o777, file.stat().st_uid, file.stat().st_gid) == (0o640, *owner)
+
+
+@pytest.mark.parametrize("external", [False, True])
+def test_private_weights_stay_private(model, path, external):
+    write(to_bundle(model), path, external_data=True)[1].chmod(0o600)
+    assert write(read(path), path, external)[-1].stat().st_mode & 0o777 == 0o600
 
 
 @pytest.mark.parametrize("keep", [shutil.copy, shutil.move])
-@pytest.mark.parametrize("backup_name", ["original.onnx", "model.onnx.bak"])
+@pytest.mark.parametrize("backup_name", ["original.onnx", "model.bak"])
 def test_another_models_data_is_left_alone(make_model, path, keep, backup_name):
     save(make_model(0), path, external_data=True)
     backup = keep(path, path.with_name(backup_name))
@@ -114,8 +176,10 @@ def test_an_interrupt_leaves_the_old_model_and_nothing_else(make_model, path, ex
 
 
 @pytest.mark.parametrize("external", [False, True])
-def test_a_disk_that_fills_at_any_step_leaves_one_whole_model(make_model, path, external, monkeypatch):
+def test_a_disk_that_fills_at_any_step_leaves_one_whole_model(make_model, tmp_path, external, monkeypatch):
     for step in itertools.count():
+        path = tmp_path / str(step) / "model.onnx"
+        path.parent.mkdir()
         save(make_model(0), path, external)
         calls = itertools.count()
 
@@ -174,6 +238,8 @@ def test_a_kill_at_any_step_leaves_one_whole_model(make_model, tmp_path, run_pyt
 def test_what_cannot_be_saved_is_named(model, path, tmp_path):
     with pytest.raises(SaveError, match="is a folder"):
         save(model, tmp_path)
+    with pytest.raises(SaveError, match="its own format"):
+        save(model, tmp_path / "model.ort")
     with pytest.raises(SaveError, match="does not exist"):
         save(model, tmp_path / "gone" / "model.onnx")
     save(model, path, external_data=True)

@@ -1,3 +1,8 @@
+import copy
+import pickle
+import signal
+import threading
+
 import numpy as np
 import onnx
 import onnx_ir as ir
@@ -7,8 +12,10 @@ from onnx import ModelProto, TensorProto, helper
 from rewriter.files import read
 from rewriter.graph.protos import tensors, with_weights
 from rewriter.graph.tensors import LazyTensor, ProtoTensor
-from rewriter.interop import from_bundle, load, save, to_bundle
+from rewriter.interop import from_bundle, ir_models, load, save, to_bundle
 from rewriter.opsets import convert_opset
+
+pytestmark = pytest.mark.filterwarnings("ignore:The old data file")
 
 
 def weights(model):
@@ -111,7 +118,38 @@ def test_onnx_irs_external_tensors_survive_a_save_over_their_file(model, path):
     loaded.graph.initializers.clear()
     loaded.graph.initializers.update({"first": first, **others})
     save(loaded, path)
-    assert weights(ir.to_proto(loaded))[1:] == weights(with_weights(read(path)))[1:] == weights(model)
+    assert weights(with_weights(to_bundle(loaded)))[1:] == weights(model)
+    assert weights(with_weights(read(path)))[1:] == weights(model)
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
+def test_a_loaded_model_can_be_copied(model, path, duplicate):
+    save(model, path)
+    assert weights(ir.to_proto(duplicate(load(path)))) == weights(model)
+
+
+@pytest.mark.parametrize("external", [False, True])
+def test_a_functions_default_attribute_is_a_weight_like_any_other(model, path, external):
+    model.functions[0].attribute_proto.append(helper.make_attribute("by", model.graph.initializer[1]))
+    save(model, path, external)
+    save(load(path), other := path.with_name("other.onnx"), not external)
+    assert weights(with_weights(read(other))) == weights(model)
+
+
+@pytest.mark.parametrize("step", ["_stand_in", "_take_contents", "_refill"])
+def test_an_interrupt_leaves_an_ir_model_whole(model, monkeypatch, step):
+    original, genuine, signals = ir.from_proto(model), getattr(ir_models, step), [signal.SIGINT]
+
+    def interrupted(*arguments):
+        result = genuine(*arguments)
+        if signals:
+            signal.pthread_kill(threading.main_thread().ident, signals.pop())
+        return result
+
+    monkeypatch.setattr(ir_models, step, interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        from_bundle(to_bundle(original), original)
+    assert ir.to_proto(original) == ir.to_proto(ir.from_proto(model))
 
 
 def sparse_tensor():
