@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import graphlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from onnx import AttributeProto, FunctionProto, NodeProto
 
 from ..errors import InvalidModelError
 from ..operators import schema_of
 from .model import Model, default_domain
+from .protos import all_nodes
 
 MAX_INLINED_NODES = 2_000_000
 MAX_CALL_DEPTH = 100
@@ -78,15 +79,6 @@ def call_key(node: NodeProto) -> FunctionKey:
 def operator_key(node: NodeProto) -> str:
     domain = default_domain(node.domain)
     return f"{domain}::{node.op_type}" if domain or "::" in node.op_type else node.op_type
-
-
-def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
-    """The nodes, those of subgraphs included."""
-    for node in nodes:
-        yield node
-        for attribute in node.attribute:
-            if attribute.type == AttributeProto.GRAPH:
-                yield from all_nodes(attribute.g.node)
 
 
 def body_at_call(function: FunctionProto, call: NodeProto) -> Sequence[NodeProto]:

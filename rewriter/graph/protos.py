@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -56,6 +56,25 @@ def nested(*roots: Body) -> Iterator[Body]:
     for body in pending:
         yield body
         pending += [graph for node in body.node if node.attribute for graph in subgraphs(node)]
+
+
+def all_nodes(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
+    """The nodes, those of subgraphs included."""
+    for node in nodes:
+        yield node
+        if node.attribute:
+            for graph in nested(*subgraphs(node)):
+                yield from graph.node
+
+
+def names_read(node: NodeProto) -> set[str]:
+    """Its operands, and what its subgraphs capture."""
+    read = set(node.input)
+    for graph in subgraphs(node):
+        inner = {info.name for info in graph.output}.union(*map(names_read, graph.node))
+        inner -= {name for each in graph.node for name in each.output}
+        read |= inner - {value.name for value in (*graph.input, *graph.initializer)}
+    return read
 
 
 def training_graphs(model: ModelProto) -> list[GraphProto]:

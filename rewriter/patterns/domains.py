@@ -12,9 +12,10 @@ from ..dims import known
 from ..graph.bundle import Bundle
 from ..graph.constants import WHOLE_KEY_BYTES
 from ..graph.facts import Facts
-from ..graph.functions import KEPT_FUNCTION, all_nodes, operator_key
+from ..graph.functions import KEPT_FUNCTION, operator_key
 from ..graph.model import Model
 from ..graph.nodes import Declined, Node, Value
+from ..graph.protos import all_nodes
 from ..graph.reader import read_model
 from ..graph.writer import standalone_proto
 from ..operators import DIMS, split_key
