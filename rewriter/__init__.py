@@ -10,6 +10,7 @@ from .graph.nodes import Declined, Node, Value
 from .interop import load, save
 from .operators import ELEMENTWISE, VIEWS
 from .patterns import Constant, Ints, Known, Phase, Rule, Unshared, need, op, reshape, rule, static
+from .patterns.search import reaches
 from .plugins import infers
 from .targets import Target
 from .tracker.inferences.indexing import slice_range
@@ -53,6 +54,7 @@ __all__ = [
     "optimize",
     "optimize_and_verify",
     "product",
+    "reaches",
     "reshape",
     "rule",
     "save",

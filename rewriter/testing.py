@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import re
 from collections import Counter
@@ -15,6 +16,8 @@ from onnx import ModelProto
 from .api import optimize
 from .engine import Report
 from .graph.bundle import Bundle
+from .graph.functions import KEPT_FUNCTION
+from .graph.protos import nested
 from .graph.reader import read_model
 from .plugins import select_rules
 from .running.comparison import compare
@@ -44,7 +47,8 @@ def check_rule(
     """Optimize a model, assert that the rule fired (or did not) and did no harm, and return the result.
 
     The result must be valid, must not change in a second run, and must give the original's outputs at each
-    size at which the original runs.
+    size at which the original runs. If it defines an operator of your own as a function, the result is run with
+    that definition.
 
     Args:
         text: A model in ONNX's text syntax. Without a header it is at opset `at_opset`.
@@ -82,7 +86,7 @@ def check_rule(
     require(again == result, f"A second run changes the result, by {dict(second.hits)}.")
     given = [feeds or {}] if feeds is None or isinstance(feeds, Mapping) else feeds
     runs = (feed for part in given for feed in _feeds(original, part, sizes, nonfinite, options))
-    objection = _disagreement(original, result, runs, tolerance)
+    objection = _disagreement(original, _with_definitions_of(original, result), runs, tolerance)
     require(not objection, objection)
     return result
 
@@ -97,12 +101,7 @@ def parse(text: str, opset: int = DEFAULT_OPSET) -> ModelProto:
 
 def operators(model: ModelProto) -> Counter[str]:
     """How often each operator occurs, in subgraphs and functions too. A Constant counts as data."""
-    counts: Counter[str] = Counter()
-    bodies: list[onnx.GraphProto | onnx.FunctionProto] = [model.graph, *model.functions]
-    while bodies:
-        for node in bodies.pop().node:
-            counts[node.op_type] += 1
-            bodies += [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+    counts = Counter(node.op_type for body in nested(model.graph, *model.functions) for node in body.node)
     del counts["Constant"]
     return counts
 
@@ -110,6 +109,21 @@ def operators(model: ModelProto) -> Counter[str]:
 def _names_of(rule: object) -> set[str]:
     own = {found.name for found in select_rules([rule]).custom}
     return own - {found.name for found in select_rules().custom}
+
+
+def _with_definitions_of(original: ModelProto, result: ModelProto) -> ModelProto:
+    """A body that is made of the replaced nodes agrees with them however the call is wired. The test's own does not."""
+    defined = {(function.domain, function.name): function for function in original.functions}
+    model = copy.deepcopy(result)
+    for function in model.functions:
+        name = function.name
+        own = defined.get((function.domain, name)) or defined.get(
+            (function.domain, re.sub(r"_\d+$", "", name))
+        )
+        if own is not None and function.doc_string == KEPT_FUNCTION:
+            function.CopyFrom(own)
+            function.name = name
+    return model
 
 
 def _checker_objection(model: ModelProto) -> str:

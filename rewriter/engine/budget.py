@@ -8,11 +8,15 @@ _RESERVE = 2048  # for the constants of the shape arithmetic that is planned las
 
 
 class Budget:
-    """Stored tensors grow by at most 1% or 16 KiB in total, whichever is more."""
+    """Stored tensors grow by at most 1% or 16 KiB in total, whichever is more.
 
-    def __init__(self, original_bytes: int) -> None:
+    A model that wants more gets no slack at all. It would else find new slack in each further run.
+    """
+
+    def __init__(self, original_bytes: int, has_slack: bool = True) -> None:
         self.original_bytes = original_bytes
-        self.slack = max(original_bytes // 100, 16 << 10) - _RESERVE
+        self.slack = max(original_bytes // 100, 16 << 10) - _RESERVE if has_slack else 0
+        self.is_exhausted = False  # in this round, a step was refused only for what earlier ones took
 
     def room(self, stored_bytes: int) -> int:
         return self.original_bytes + self.slack - stored_bytes
@@ -20,4 +24,7 @@ class Budget:
     def allows(self, growth: int, stored_bytes: int, step: int) -> bool:
         """What other rewrites saved may be spent freely, and the slack in steps of at most `step`."""
         is_paid_for = growth <= 0 or stored_bytes + growth <= self.original_bytes
-        return is_paid_for or growth <= min(step, self.room(stored_bytes))
+        if is_paid_for or growth <= min(step, self.room(stored_bytes)):
+            return True
+        self.is_exhausted |= growth <= min(step, self.slack)
+        return False

@@ -10,16 +10,23 @@ from ..graph.facts import Facts
 from ..graph.nodes import RETURN, Declined, Graph, Node, Value
 from ..operators import DIMS, VIEWS
 from ..patterns.domains import declare_results, give_body
-from ..patterns.rule import FaultyReplacement, Phase
+from ..patterns.rule import DoubtfulReplacement, FaultyReplacement, Phase
 from ..patterns.site import DRAFT, Site
 from .budget import SMALL_BYTES, Budget
 from .editor import Editor, stored_size
+from .rounding import LAYOUTS
 
 Pairs = list[tuple[Value, Value]]
 
 
 def commit(
-    root: Node, result: Any, site: Site, editor: Editor, budget: Budget, origin: tuple[Any, ...]
+    root: Node,
+    result: Any,
+    site: Site,
+    editor: Editor,
+    budget: Budget,
+    origin: tuple[Any, ...],
+    is_custom: bool,
 ) -> list[Node]:
     """Put what a rule returned in the place of `root`'s results, or raise Declined and change nothing.
 
@@ -28,6 +35,10 @@ def commit(
     pairs = _pairs(root, result)
     for old, new in pairs:
         _check_pair(root, old, new, site)
+        if is_custom and _may_differ(old.facts, new.facts):
+            raise DoubtfulReplacement(f"{new.facts} is not proven to have the shape of {old.facts}")
+        if new.uses and editor.would_share_memory(old, new):
+            raise Declined("a node updates the value in place", old)
     drafts = _drafts(root, pairs, site)
     needed = [value for node in drafts for value in node.inputs if value] + [new for _, new in pairs]
     if len(pairs) > 1 or pairs[0][0].node is not root:
@@ -42,9 +53,13 @@ def commit(
         _check_repetition(root, drafts)
     added = sum(stored_size(value) for value in needed if not value.uses)
     stored = editor.stored_bytes
-    if added and not budget.allows(added, stored, SMALL_BYTES):
+    if added > max(
+        0, min(SMALL_BYTES, budget.room(stored))
+    ):  # or else there is no need to count what is freed
         if not budget.allows(growth := editor.growth(pairs, drafts), stored, SMALL_BYTES):
             raise Declined(f"stored tensors would grow by {growth:,} bytes")
+    if editor.rounding_views:
+        _keep_rounding(pairs, drafts, editor)
     if origin[-1].as_function:
         give_body(pairs, drafts, site.model)
     heirs = [(old, new) for old, new in pairs if new.node and new.node.stamp == DRAFT and new.node.op != DIMS]
@@ -103,6 +118,22 @@ def _contradict(old: Facts, new: Facts) -> bool:
     if old.shape is None or new.shape is None or old.shape == new.shape:
         return False
     return len(old.shape) != len(new.shape) or any(a < b or a > b for a, b in zip(old.shape, new.shape))
+
+
+def _may_differ(old: Facts, new: Facts) -> bool:
+    """Whether two dims that follow from the inputs' are not the same. Of other dims a rule may know more."""
+    return any(
+        a != b and not any(isinstance(size, Dim) and size.is_inner for size in (a, b))
+        for a, b in zip(old.shape or (), new.shape or ())
+    )
+
+
+def _keep_rounding(pairs: Pairs, drafts: list[Node], editor: Editor) -> None:
+    if lost := editor.outcome(pairs, drafts)[1] & editor.rounding_views:
+        heirs = [node for node in drafts if node.op in LAYOUTS]
+        if len(heirs) < len(lost) or not all(old.node in lost for old, _ in pairs):
+            raise Declined("the views round masked float16 scores")
+        editor.rounding_views.update(heirs)
 
 
 def _drafts(root: Node, pairs: Pairs, site: Site) -> list[Node]:

@@ -15,7 +15,9 @@ class Editor:
     def __init__(self, model: Model, reach: int) -> None:
         self.reach = reach  # how far downstream of a change a pattern may newly match
         self.changes = 0
+        self.rounding_views: set[Node] = set()
         self._all_nodes = model.nodes
+        self._overwriting = [node for node in model.nodes if len(node.outputs) > 1 and node.overwritten]
         stored = {
             v
             for graph in graphs(model.graph)
@@ -110,8 +112,20 @@ class Editor:
             self._detach(old_exit, candidates)
             self.remove_dead(candidates)
 
+    def would_share_memory(self, old: Value, new: Value) -> bool:
+        """Whether a node overwrites one of the two. A constant is no matter: the writer gives that node a copy."""
+        return not new.is_constant and any(
+            node.graph and node.inputs[index] in (old, new)
+            for node in self._overwriting
+            for index in node.overwritten
+        )
+
     def growth(self, pairs: Iterable[tuple[Value, Value]], drafts: Iterable[Node]) -> int:
         """At most how many more bytes would be stored after a replacement."""
+        return self.outcome(pairs, drafts)[0]
+
+    def outcome(self, pairs: Iterable[tuple[Value, Value]], drafts: Iterable[Node]) -> tuple[int, set[Node]]:
+        """That growth, and the nodes that would go, as far as the nearest few hundred."""
         olds, news = zip(*pairs)
         needed = {*news, *(value for node in drafts for value in node.inputs if value is not None)}
         growth = sum(stored_size(value) for value in needed if not value.uses)
@@ -128,7 +142,7 @@ class Editor:
                 if lost[value] == len(value.uses) and value not in needed:
                     growth -= stored_size(value)
                     pending += [value.node] if value.node else []
-        return growth
+        return growth, dead
 
 
 def stored_size(value: Value) -> int:

@@ -19,6 +19,7 @@ from .folding import Folder
 from .lifting import Checkpoint, computes_dims
 from .planning import plan_shape_arithmetic
 from .report import Report
+from .rounding import rounding_views
 from .settings import Settings
 from .steps import Steps
 from .sweep import Sweeper
@@ -40,11 +41,13 @@ def improve(
     for graph in graphs(model.graph):
         graph.knowledge.is_learning = False
     site = Site(model, tracker)
+    budget.is_exhausted = False
     steps = Steps(site, editor, Folder(model, editor, budget, settings.fold_limit), report, settings)
     schedule = _schedule(tuple(settings.custom), tuple(settings.built_in))
     token = ACTIVE_SITE.set(site)
     try:
         with tracker.inside(model.graph), np.errstate(all="ignore"):  # rules check for NaN themselves
+            editor.rounding_views = rounding_views(model)
             return _improve(Sweeper(steps), schedule, last)
     finally:
         ACTIVE_SITE.reset(token)

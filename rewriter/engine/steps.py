@@ -170,12 +170,15 @@ class Steps:
             if twin is not None and twin is not node and twin.graph is not None and _identity(twin) == key:
                 if not self.site.is_available(twin.out):
                     twin.heat = twin.heat or 1  # it comes later, and will find this node
-                elif all(new.name != "" or not old.uses for old, new in zip(node.outputs, twin.outputs)):
+                elif all(map(self._can_stand_in, node.outputs, twin.outputs)):
                     if self._has_identity_for(node) or not _feeds_exit(node):
                         return self._replace(MERGE, node, list(zip(node.outputs, twin.outputs)))
             scope = scope.outer
         self.site.scope.nodes[key] = node
         return False
+
+    def _can_stand_in(self, old: Value, new: Value) -> bool:
+        return not old.uses or (new.name != "" and not self.editor.would_share_memory(old, new))
 
     def _has_identity_for(self, node: Node) -> bool:
         """An output that is also another value is written with an Identity, if the model's opsets have one."""

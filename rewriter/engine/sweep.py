@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import time
+import warnings
 from typing import Any
 
 from ..dims import TooComplexError
@@ -11,7 +12,7 @@ from ..errors import RewriterError, RuleError
 from ..graph.nodes import Declined, Graph, Node, Value
 from ..operators import DIMS
 from ..patterns.blame import describe_error
-from ..patterns.rule import FaultyReplacement, Phase, Rule
+from ..patterns.rule import DoubtfulReplacement, FaultyReplacement, Phase, Rule
 from ..patterns.site import Scope
 from .commit import commit, refined
 from .dispatch import Dispatch
@@ -25,6 +26,7 @@ class Sweeper:
         self.steps, self.site, self.editor, self.report = steps, steps.site, steps.editor, steps.report
         self.custom = set(steps.settings.custom)
         self.fuel, self.watcher = steps.settings.max_rewrites, steps.settings.watcher
+        self._doubted: set[Rule] = set()
         graph = self.site.model.graph
         self.present = {node.op for node in graph.walk()} | {DIMS}
         self._scopes = {graph: self.site.scope}
@@ -142,6 +144,8 @@ class Sweeper:
             except Declined as refusal:
                 if isinstance(refusal, FaultyReplacement) and rule in self.custom:
                     raise RuleError(f"The {rule} is faulty at {node}: {refusal}.") from None
+                if isinstance(refusal, DoubtfulReplacement) and rule in self.custom:
+                    self._warn_once(rule, f"The {rule} is declined at {node}: {refusal}.")
                 if self.watcher:
                     self.watcher(node, rule, refusal)
             except TooComplexError:
@@ -155,9 +159,18 @@ class Sweeper:
                 self.report.seconds[rule.name] += time.perf_counter() - start
         return None
 
+    def _warn_once(self, rule: Rule, message: str) -> None:
+        if rule not in self._doubted:
+            self._doubted.add(rule)
+            warnings.warn(message, stacklevel=1)
+
     def _asks_for(self, lowering: Rule, node: Node) -> bool:
         """Whether the caller chose this spelling, or the target cannot run the node as it is."""
         return lowering in self.custom or lowering.on_request or self.site.model.objection(node) is not None
+
+    def _has_been_undone(self, rule: Rule, node: Node) -> bool:
+        """Whether this rule and a custom one have taken turns on the node. The user's spelling then stands."""
+        return node.origin.count(rule) > 1 and any(node.origin.count(each) > 1 for each in self.custom)
 
     def _commit(self, rule: Rule, node: Node, result: Any) -> list[Node]:
         origin = (*node.origin, rule)
@@ -169,7 +182,10 @@ class Sweeper:
                 )
             self.report.stop_reason = f"{', '.join(each.name for each in looping)} kept rewriting one node"
             raise Declined("the node has been rewritten too often")
-        new_nodes = commit(node, result, self.site, self.editor, self.steps.folder.budget, origin)
+        is_custom = rule in self.custom
+        if not is_custom and rule in node.origin and self._has_been_undone(rule, node):
+            raise Declined("a custom rule undoes this one")
+        new_nodes = commit(node, result, self.site, self.editor, self.steps.folder.budget, origin, is_custom)
         self.steps.spend(rule.name, node)
         if isinstance(result, Value) and result.op == DIMS:
             self.steps.recipes.note(node, self.site.scope.graph, rule.name)

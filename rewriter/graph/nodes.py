@@ -190,6 +190,11 @@ class Node:
         """The first result."""
         return self.outputs[0]
 
+    @property
+    def overwritten(self) -> tuple[int, ...]:
+        """The places of the operands that it may update in place: a training BatchNormalization's statistics."""
+        return (3, 4) if self.op == "BatchNormalization" and len(self.outputs) > 1 else ()
+
     def operand(self, index: int) -> Value | None:
         """The operand, or None if it is omitted."""
         return self.inputs[index] if index < len(self.inputs) else None
@@ -210,6 +215,7 @@ class Graph:
     def __init__(self, proto: GraphProto, outer: Graph | None) -> None:
         self.proto = proto
         self.outer = outer
+        self.owner: Node | None = None  # the If, Loop or Scan
         self.is_inlined = False  # it was read from a function's body, which other calls share
         self.inputs: list[Value] = []
         self.nodes: list[Node] = []  # in topological order; may still list removed nodes

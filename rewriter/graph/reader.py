@@ -165,6 +165,8 @@ class _Reader:
         node.graph = graph
         if subgraphs:
             node.subgraphs = subgraphs
+            for subgraph in subgraphs.values():
+                subgraph.owner = node
         for index, value in enumerate(node.inputs):
             if value is not None:
                 value.uses[node, index] = None
@@ -183,10 +185,9 @@ class _Reader:
         self, proto: NodeProto, attributes: Collection[AttributeProto]
     ) -> tuple[Operator, list[Value | None]]:
         """The operator, and the operands that the model's opset spells as attributes."""
-        if default_domain(proto.domain) not in self.model.opsets:
-            raise InvalidModelError(
-                f"{describe(proto)} is of the domain {proto.domain!r}, which is not imported."
-            )
+        # Runtimes run their own domains without an import, so such a node is merely one that we do not know.
+        if not self.model.opsets:
+            raise InvalidModelError(f"{describe(proto)} has no meaning, since the model imports no opset.")
         if any(attribute.type == _A.GRAPHS for attribute in attributes):
             raise InvalidModelError(
                 f"{describe(proto)} has a list of graphs as an attribute, which is not supported."

@@ -77,6 +77,23 @@ def _attribute_proto(name: str, value: Any, kind: Any) -> AttributeProto:
     )
 
 
+def _with_private_copies(node: Node) -> list[Value | None]:
+    """Equal constants are one value, which must not be what a node overwrites."""
+    operands = list(node.inputs)
+    for index in node.overwritten:
+        if (tensor := operands[index].tensor) is not None:
+            operands[index] = Value(node.proto and node.proto.input[index])
+            operands[index].tensor = tensor
+    return operands
+
+
+def _rename_shards(source: NodeProto, proto: NodeProto) -> None:
+    renamed = dict(zip(source.input, proto.input)) | dict(zip(source.output, proto.output))
+    for configuration in proto.device_configurations:
+        for spec in configuration.sharding_spec:
+            spec.tensor_name = renamed.get(spec.tensor_name, spec.tensor_name)
+
+
 class _Writer:
     def __init__(self, model: Model, bundle: Bundle) -> None:
         self.model = model
@@ -129,7 +146,15 @@ class _Writer:
         return name
 
     def write_graph(self, graph: Graph, proto: GraphProto) -> None:
-        skip = ("node", "initializer", "sparse_initializer", "input", "output", "value_info")
+        skip = (
+            "node",
+            "initializer",
+            "sparse_initializer",
+            "input",
+            "output",
+            "value_info",
+            "quantization_annotation",
+        )
         copy_fields(graph.proto, proto, skip)
         proto.output.extend(graph.declared_outputs)
         is_faulty = graph.is_faulty  # types would make the fault plain to a runtime that loads the model
@@ -147,6 +172,18 @@ class _Writer:
             self.write_copy(graph, index, proto, node_names)
         if not is_faulty:
             self.types.describe_outputs(graph, proto.output)
+        if graph.proto.quantization_annotation:
+            self.write_annotations(graph, proto)
+
+    def write_annotations(self, graph: Graph, proto: GraphProto) -> None:
+        """An annotation follows its value to a new name, and goes when the value goes."""
+        heirs = {x.name: name for x, name in self.names.items() if x}  # a replacement takes over the old name
+        heirs |= {info.name: info.name for info in proto.output}
+        for note in graph.proto.quantization_annotation:
+            value = graph.names.get(note.tensor_name)
+            if name := (value and self.names.get(value)) or heirs.get(note.tensor_name):
+                proto.quantization_annotation.append(note)
+                proto.quantization_annotation[-1].tensor_name = name
 
     def write_sources(self, graph: Graph, proto: GraphProto) -> None:
         for value in (*graph.inputs, *graph.opaque):
@@ -229,14 +266,17 @@ class _Writer:
             proto.name = name
             node_names.add(name)
         self.domains.add(split_key(node.op)[0])
-        proto.input[:] = [
-            self.name_of(value) for value in (node.inputs[:1] if operator.lifted else node.inputs)
-        ]
+        operands = node.inputs[:1] if operator.lifted else node.inputs
+        if len(node.outputs) > 1 and node.overwritten:
+            operands = _with_private_copies(node)
+        proto.input[:] = [self.name_of(value) for value in operands]
         names = self.names
         for value in node.outputs:
             if value not in names:
                 names[value] = "" if value.name == "" else self.unique(value.name, proto.op_type.lower())
         proto.output[:] = [names[value] for value in node.outputs]
+        if source is not None and source.device_configurations:
+            _rename_shards(source, proto)
         if source is not None and node.subgraphs:
             for attribute in source.attribute:
                 copy_fields(attribute, copy := proto.attribute.add(), skip=("g",))

@@ -12,11 +12,12 @@ from onnx import AttributeProto, defs
 from ..dims import Dim, Size
 from ..errors import InvalidModelError, suggest
 from ..graph.facts import FLOAT, INT32, INT64, INTEGER_RANGES
-from ..graph.model import default_domain
+from ..graph.model import NEWEST_OPSET, default_domain
 from ..graph.nodes import Declined, Graph, Node, Value
 from ..graph.tensors import NUMPY_TYPES, ArrayTensor, LazyTensor, Tensor
 from ..operators import Operator, is_standard, lifted_attributes, schema_of, split_key
 from ..targets import Target
+from .rule import DoubtfulReplacement, FaultyReplacement
 from .site import ACTIVE_SITE, DRAFT
 
 EAGER_BYTES = 1 << 14  # a computed constant up to this size is kept in memory, wherever its sources are
@@ -168,12 +169,25 @@ def draft(operator: Operator, inputs: list[Value | None], output_count: int) -> 
     try:
         results = ACTIVE_SITE.get().tracker.derive(node)
     except InvalidModelError as error:
-        raise Declined(f"the replacement is not valid: {error}") from None
+        raise _refusal(node, f"the replacement is not valid: {error}") from None
     if node.is_faulty:
-        raise Declined(f"the new {operator.key} could not run")
+        raise _refusal(node, f"the new {operator.key} could not run")
     for value, facts in zip(node.outputs, results):
         value.facts = facts
     return node
+
+
+def _refusal(node: Node, reason: str) -> Declined:
+    """What another opset would take is no slip of the rule's."""
+    key, dtypes = node.op, [value and value.dtype for value in node.inputs]
+    newest = Operator(key, NEWEST_OPSET, schema_of(key, NEWEST_OPSET), node.operator.given)
+    here, there = (each.objection(len(node.outputs), *dtypes) for each in (node.operator, newest))
+    return Declined(reason) if here and not there else DoubtfulReplacement(reason)
+
+
+def _ever_has_attribute(key: str, name: str) -> bool:
+    schemas = (schema_of(key, opset) for opset in range(1, NEWEST_OPSET + 1))
+    return any(schema is not None and name in schema.attribute_types for schema in schemas)
 
 
 def _operator(key: str, attributes: Mapping[str, Any]) -> Operator:
@@ -193,6 +207,9 @@ def _operator(key: str, attributes: Mapping[str, Any]) -> Operator:
             raise Declined(f"opset {model.opset} has no {key}")
         for name, value in plain.items():
             if name not in schema.attribute_types or name in lifted_attributes(key, model.opset):
+                if not _ever_has_attribute(key, name):
+                    hint = suggest(name, schema.attribute_types)
+                    raise FaultyReplacement(f"{key} has no attribute {name!r}. {hint}".rstrip(". "))
                 raise Declined(f"{key} has no attribute {name!r} at opset {model.opset}")
             if schema.attribute_types[name] == AttributeProto.FLOAT:
                 plain[name] = float(_narrowed(np.array(value), FLOAT))

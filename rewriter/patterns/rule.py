@@ -31,6 +31,10 @@ class FaultyReplacement(Declined):
     """No correct rule returns this."""
 
 
+class DoubtfulReplacement(Declined):
+    """This is likely a slip, so the author of a custom rule is warned."""
+
+
 @dataclass(eq=False)
 class Rule:
     """What `@rule` makes of a function. Calling it calls the function, so rules can build on each other."""

@@ -1,83 +1,67 @@
 """Whether a later operator would turn a harmless difference in a float into a large one."""
 
-from collections.abc import Callable
-
 from onnx import TensorProto
 
-from rewriter import Node, Value, need
+from rewriter import VIEWS, Node, Value, need, op, reaches
 
-from .cuts import LAYOUTS
-
-_MAX_FOLLOWED = 32  # values
-_ABSORBING = -64  # a float16 term below this rounds a visible part of the other away
 # The sign of a zero sum counts as rounding, and the other operators give one result for both zeros.
 _BLIND_TO_SIGN = frozenset(
     """Abs Add AveragePool BatchNormalization Conv ConvTranspose Einsum Exp Gemm GlobalAveragePool
     LayerNormalization Log LogSoftmax MatMul ReduceMean ReduceSum Sigmoid Softmax Sub Sum""".split()
 )
-_JUMPING = frozenset("Ceil Equal Floor Greater GreaterOrEqual Less LessOrEqual Mod Range Round Sign".split())
+_JUMPING = frozenset(
+    """BitCast Ceil Equal Floor Greater GreaterOrEqual Less LessOrEqual Mod NonZero OneHot Range Round Sign
+    Unique""".split()
+)
 # Past any other operator, nobody can count on a result being exactly a whole number or a threshold.
-_EXACT = LAYOUTS | frozenset(
-    "Abs Add Cast Clip Concat Div Expand Gather Max Min Mul Neg Relu Slice Split Sub Where".split()
+_EXACT = VIEWS | frozenset(
+    """Abs Add Cast CastLike Clip Compress Concat ConcatFromSequence CumSum DepthToSpace Div Dropout Expand Gather
+    GatherElements GatherND GlobalMaxPool Identity Max MaxPool Min Mul Neg Optional OptionalGetElement Pad ReduceMax
+    ReduceMin Relu ReverseSequence ScatterElements ScatterND SequenceAt SequenceConstruct SequenceErase
+    SequenceInsert Slice SpaceToDepth Split SplitToSequence Sub Sum Tile TopK Transpose Trilu Where""".split()
 )
 
 
 def need_no_sign_of_zero(value: Value) -> None:
     """Decline if it matters whether a zero in the value is 0.0 or -0.0, as it does in a divisor."""
     if not value.is_integer and value.bounds.low <= 0 <= value.bounds.high:
-        is_seen = _reaches(value, _tells_zeros_apart, lambda user: user.op not in _BLIND_TO_SIGN)
-        need(is_seen is False, "a zero could change its sign, and a later operator may tell")
+        is_seen = reaches(value, _tells_zeros_apart, _keeps_sign)
+        need(not is_seen, "a zero could change its sign, and a later operator may tell")
 
 
 def need_no_last_bit(value: Value) -> None:
     """Decline if the value goes on to be rounded or compared: Floor(41 * (1 / 41)) is 0."""
-    is_seen = _reaches(value, _jumps, lambda user: user.op in _EXACT)
-    need(not is_seen, "the result is rounded or compared, so its last bit matters")
+    need(not reaches(value, _jumps, _is_exact), "the result is rounded or compared, so its last bit matters")
 
 
 def need_no_rounding_of_scores(x: Value, view: Value) -> None:
-    """Decline if the float16 sum `x` may have a mask in it, and `view` takes it to a Softmax.
-
-    onnxruntime computes float16 in float32, and rounds only where two views follow each other. Rounding takes the
-    scores out of a row that is masked throughout, which changes what Softmax makes of it.
-    """
-    if x.dtype == TensorProto.FLOAT16 and x.op == "Add" and all(map(_may_absorb, x.producer.inputs)):
-        is_seen = _reaches(view, lambda user, _: user.op == "Softmax", lambda user: user.op in _EXACT)
-        need(not is_seen, "the views round masked float16 scores")
-
-
-def _may_absorb(term: Value) -> bool:
-    return bool(term.array.min(initial=0) < _ABSORBING if term.is_constant else term.bounds.low < _ABSORBING)
+    """The engine checks this now."""
 
 
 def _tells_zeros_apart(user: Node, value: Value) -> bool:
-    if not user.outputs:  # a model's output is equal either way, but a subgraph's goes on
-        return user.graph is not None and user.graph.outer is not None
     if user.op == "Div":
         return user.inputs[1] is value
     if user.op == "Pow":
         return not user.inputs[1].is_nonnegative
-    is_opaque = bool(user.subgraphs) or user.operator.schema is None
-    return is_opaque or user.op in ("Reciprocal", "BitCast") or user.out.dtype == TensorProto.STRING
+    return _is_opaque(user) or user.op in ("Reciprocal", "BitCast") or user.out.dtype == TensorProto.STRING
+
+
+def _keeps_sign(user: Node) -> bool:
+    return user.op not in _BLIND_TO_SIGN
 
 
 def _jumps(user: Node, value: Value) -> bool:
+    if user.op in ("Cast", "CastLike"):
+        return user.inputs[0] is value and not user.out.is_float
     is_scale = user.op in ("Resize", "Upsample") and user.inputs[0] is not value
     is_sign = user.op == "Div" and user.inputs[1].scalar == 0
-    return is_scale or is_sign or user.op in _JUMPING or (user.op == "Cast" and user.out.is_integer)
+    return is_scale or is_sign or user.op in _JUMPING or _is_opaque(user)
 
 
-def _reaches(
-    start: Value, is_observer: Callable[[Node, Value], bool], is_passed: Callable[[Node], bool]
-) -> bool | None:
-    """Whether an observer reads the value, directly or past other nodes. None if the search is too long."""
-    values = [start]
-    for value in values:
-        for user in value.users:
-            if is_observer(user, value):
-                return True
-            if is_passed(user):
-                values += [result for result in user.outputs if not (result.is_integer or result in values)]
-        if len(values) > _MAX_FOLLOWED:
-            return None
-    return False
+def _is_exact(user: Node) -> bool:
+    return user.op in _EXACT
+
+
+def _is_opaque(user: Node) -> bool:
+    """Whether it may do anything. The fused kernels of the target's own domains are arithmetic."""
+    return user.operator.schema is None and not op.has(user.op)

@@ -2,13 +2,10 @@
 
 from rewriter import Dim, Value, need, op, reshape, rule
 
-from ..analysis.observers import need_no_rounding_of_scores
-
 
 @rule("View(View(x, *_), *_)")
 def merge_reshapes(x: Value, out: Value) -> Value:
     """Reach the final shape in one step, or in none."""
-    need_no_rounding_of_scores(x, out)
     return _if_plain(reshape(x, out.shape), out)
 
 
@@ -24,9 +21,8 @@ def _if_plain(view: Value, original: Value) -> Value:
 
 
 @rule("Reshape(View(x, *_), target, allowzero=allowzero)")
-def skip_view_before_reshape(x: Value, target: Value, allowzero: int | None, out: Value) -> Value:
+def skip_view_before_reshape(x: Value, target: Value, allowzero: int | None) -> Value:
     """A Reshape that copies no dim does not care for its operand's shape, even if its target is not known."""
-    need_no_rounding_of_scores(x, out)
     bounds = target.bounds
     has_no_zero = bounds.low > 0 or all(
         size is not None and (size > 0 or size < 0) for size in target.facts.contents or [0]

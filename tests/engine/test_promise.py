@@ -138,7 +138,6 @@ def test_an_optimal_model_reports_no_hits():
         ("y = MatMul(x, W[5,2])", "MatMul node 'y' cannot run"),
         ("y = Slice(x, [0], [1], [0], [0])", "Slice node 'y' cannot run: a step is 0"),
         ("y = Concat(x, x)", "the attribute 'axis' is missing"),
-        ("y = acme.Relu(x)", "'acme', which is not imported"),
     ],
 )
 def test_an_invalid_model_is_named_with_node_and_cause(body, complaint):

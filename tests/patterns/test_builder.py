@@ -53,7 +53,7 @@ def test_computed_constants_and_copies_of_a_node():
     ("build", "reason"),
     [
         (lambda x: op.Gelu(x), "opset 18 has no Gelu"),
-        (lambda x: op.Softmax(x, axes=1), "no attribute 'axes'"),
+        (lambda x: op.ReduceSum(x, axes=1), "no attribute 'axes'"),
         (lambda x: op.Softmax(x, axis=x.shape[0]), "cannot be the dynamic dim n"),
         (lambda x: op.Add(x, op.constant(1)), "mixes float and int64"),
         (lambda x: op.Add(x, 1e300), "does not fit its type"),

@@ -48,10 +48,6 @@ def partner(r):
         (ON_RELU + 'return op.Elu(x)\n@rule("Elu(x)")\ndef partner(x): return op.Relu(x)', 2, "'partner'"),
         (ON_RELU + "return op.Max(x, op.Identity(x))\n"
          '@rule("Max(x, x)")\ndef partner(x): return op.Relu(x)', 2, "'partner'"),
-        ('@rule("Cast(x, to=11)", "Relu(x)")\ndef culprit(x, out):\n'
-         "    return op.CastLike(x, op.constant(0, 11)) if out.op == 'Cast' "
-         "else op.Cast(op.Cast(x, to=11), to=1)",
-         2, "'spell_out_cast_like'"),
         (SEESAW % "op.Relu(x)", 2, "'partner'"),
         (SEESAW % "op.Relu(op.Neg(op.Relu(x)))", 2, "'partner'"),
         (ON_THING + "return x.shape[5]", 4, "failed at Thing node 'y': IndexError"),
