@@ -99,7 +99,7 @@ class _Writer:
         self.model = model
         self.bundle = bundle
         self.main = bundle.proto.graph
-        self.types = TypeWriter(model.graph)
+        self.types = TypeWriter(model.graph, names_inner_values=False)
         self.names: dict[Value | None, str] = {None: ""}
         self.taken: set[str] = set()
         self.counters: Counter[str] = Counter()

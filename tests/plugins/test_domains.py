@@ -64,7 +64,7 @@ def test_later_rules_match_the_operator_and_see_the_replaced_values_facts():
 def test_a_body_runs_anywhere_keeps_the_shapes_and_outlasts_later_runs(opset):
     result = check_rule(SWISH, swish, at_opset=opset)
     assert [node.op_type for node in result.graph.node] == ["Swish", "Neg"]
-    assert dims_of(result, "m") == ["n", 3]
+    assert dims_of(result, "m") == [0, 3]
     assert optimize(result).SerializeToString() == result.SerializeToString()
 
 
