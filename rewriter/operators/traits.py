@@ -22,11 +22,11 @@ UNARY_ELEMENTWISE = frozenset(
     Sign Sin Sinh Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu""".split()
 )
 ELEMENTWISE = UNARY_ELEMENTWISE | BROADCASTING
-_RANDOM = frozenset(
+RANDOM = frozenset(
     "Bernoulli Dropout Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike".split()
 )
 
 
 def is_pure(schema: Schema | None) -> bool:
     """Whether equal operands and attributes are known to give equal results. Subgraphs are not looked into."""
-    return schema is not None and schema.key not in _RANDOM and not schema.has_subgraphs and schema.is_trusted
+    return schema is not None and schema.key not in RANDOM and not schema.has_subgraphs and schema.is_trusted
