@@ -81,45 +81,64 @@ def _gated(x: Value, gate: Value, wanted: float) -> tuple[Value, float]:
     return next((pair for pair in found if is_close(pair[1], wanted, x.dtype)), found[0])
 
 
-@rule(
-    "Clip(line := (Add | Sub)(_, _), 0, top)",
-    "Min(Relu(line := (Add | Sub)(_, _)), top)",
-    phase=Phase.FUSE,
-)
+_CLIPPED_LINES = ("Clip(line := (Add | Sub)(_, _), 0, top)", "Min(Relu(line := (Add | Sub)(_, _)), top)")
+
+
+@rule(*_CLIPPED_LINES, phase=Phase.FUSE)
 def fuse_hard_sigmoid(line: Unshared, top: float, out: Value) -> dict[Value, Value]:
     """A line that is clipped to 0..top, and then divided by top, is HardSigmoid."""
+    x, gate, end, is_gating = _match_hard_sigmoid(line, top, out)
+    if is_gating and _is_swish_gate(gate):  # the long form, or HardSwish, is what joins a Conv ahead of it
+        need(op.has("HardSwish"), "it is a hard swish, and there is no HardSwish")
+    return {end: op.Mul(x, gate) if is_gating else gate}
+
+
+@rule(*_CLIPPED_LINES, phase=Phase.FUSE, on_request=True)
+def gate_by_hard_sigmoid(line: Unshared, top: float, out: Value) -> dict[Value, Value]:
+    """Where there is no HardSwish, a hard swish is x * HardSigmoid(x)."""
+    x, gate, end, is_gating = _match_hard_sigmoid(line, top, out)
+    need(is_gating, "the gate does not multiply x")
+    return {end: op.Mul(x, gate)}
+
+
+def _match_hard_sigmoid(line: Value, top: float, clipped: Value) -> tuple[Value, Value, Value, bool]:
+    """The x of the line, its HardSigmoid, the value to replace, and whether that is the product of the two."""
     need(
-        out.dtype in ROUNDING and top > 0 and is_moderate(top),
+        clipped.dtype in ROUNDING and top > 0 and is_moderate(top),
         "there is no HardSigmoid for this type and range",
     )
     x, terms = polynomial_of(line)
-    need(x and terms.keys() == {0, 1} and x.shape == out.shape, "what is clipped is not a line")
+    need(x and terms.keys() == {0, 1} and x.shape == clipped.shape, "what is clipped is not a line")
     assert x is not None
     need(abs(terms[0]) <= MAX_INTERCEPT * top, "the line is far from the origin")
     gate = op.HardSigmoid(x, alpha=terms[1] / top, beta=terms[0] / top)
-    need_no_last_bit(out)
-    if top == 1:
-        return {out: gate}
-    for end in reversed(list(products_around(out))):
-        coefficient, powers = product_of(end, kept=x)
-        rest = [power for power in powers if power != (out, 1)]
+    need_no_last_bit(clipped)
+    for end in [*reversed(list(products_around(clipped))), clipped]:
+        coefficient, powers = (1, [(clipped, 1)]) if end is clipped else product_of(end, kept=x)
+        rest = [power for power in powers if power != (clipped, 1)]
         is_gate = len(rest) == len(powers) - 1 and rest in ([], [(x, 1)]) and end.shape == x.shape
         if is_gate and is_close(coefficient * top, 1, x.dtype):
-            return {end: op.Mul(x, gate) if rest else gate}
+            return x, gate, end, bool(rest)
     raise Declined("it is not divided by its upper limit")
 
 
-@rule("x * (gate := HardSigmoid(x, alpha=alpha, beta=0.5))", phase=Phase.FUSE)
-def fuse_hard_swish(x: Value, gate: Unshared, alpha: float) -> Value:
+def _is_swish_gate(gate: Value) -> bool:
+    attrs = gate.producer.attrs
+    return attrs["beta"] == 0.5 and is_close(attrs["alpha"], 1 / 6, gate.dtype)
+
+
+@rule("x * (gate := HardSigmoid(x, **_))", phase=Phase.FUSE)
+def fuse_hard_swish(x: Value, gate: Unshared) -> Value:
     """x * HardSigmoid(x) with a slope of 1/6 is HardSwish."""
-    need(x.dtype in ROUNDING and is_close(alpha, 1 / 6, x.dtype), "the slope is not 1/6")
+    need(x.dtype in ROUNDING and _is_swish_gate(gate), "the line is not x / 6 + 1 / 2")
+    need(op.has("HardSwish"), "there is no HardSwish")
     return op.HardSwish(x)
 
 
 @rule("x * (gate := Tanh(soft := Softplus(x)))", phase=Phase.FUSE)
 def fuse_mish(x: Value, gate: Unshared, soft: Unshared) -> Value:
     """x * tanh(softplus(x)) is Mish."""
-    need(x.dtype in ROUNDING, "there is no Mish for this type")
+    need(op.has("Mish") and x.dtype in ROUNDING, "there is no Mish for this opset and type")
     return op.Mish(x)
 
 
@@ -142,7 +161,7 @@ def drop_softplus_guard(x: Value, threshold: float | None, soft: Value | None) -
     """Softplus needs no help with large values."""
     need(x.dtype in ROUNDING, "there is no Softplus for this type")
     is_safe = x.dtype == TensorProto.FLOAT or x.bounds.high <= LARGEST_EXPONENT[x.dtype]
-    need(is_safe, "onnxruntime's Softplus overflows in float16")
+    need(is_safe, "a Softplus kernel may overflow in float16")
     need(threshold is None or threshold >= SOFTPLUS_IS_LINEAR_FROM, "Softplus is not x at the threshold")
     return soft or op.Softplus(x)
 
@@ -158,7 +177,7 @@ def fuse_softmax(shifted: Unshared, power: Value, total: Unshared) -> Value:
 @rule("shifted - Log(total := ReduceSum(power := Exp(shifted), *_))", phase=Phase.FUSE)
 def fuse_log_softmax(shifted: Value, power: Unshared, total: Unshared) -> Value:
     """x - max(x), less the logarithm of the sum of its exponentials, is LogSoftmax."""
-    need(shifted.dtype != TensorProto.DOUBLE, "onnxruntime's LogSoftmax loses NaN in this type")
+    need(shifted.dtype != TensorProto.DOUBLE, "a LogSoftmax kernel may lose NaN in this type")
     x, axis = _less_its_maximum(shifted, total)
     return op.LogSoftmax(x, axis=axis)
 

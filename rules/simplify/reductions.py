@@ -12,7 +12,7 @@ _PLAIN = "(ReduceSum | ReduceMean | ReduceMax | ReduceMin | ReduceProd)"
 
 
 def _reduction(like: Node, x: Value, axes: list[int], keepdims: int) -> Value:
-    """The axes count from the front: onnxruntime ignores negative ones on an empty tensor."""
+    """The axes count from the front: a kernel may ignore negative ones on an empty tensor."""
     need(axes, "nothing is reduced")
     if like.op in ("ArgMax", "ArgMin"):
         return op.node(like.op, x, **{**like.attrs, "axis": axes[0], "keepdims": keepdims})

@@ -1,7 +1,7 @@
 from rule_tables import cases, check
 from shorthand import model
 
-from rewriter import optimize
+from rewriter import Target, optimize
 from rewriter.testing import check_rule, operators
 
 X = "float[B,4] x"
@@ -42,7 +42,8 @@ respell_gelu
 - {X} | {JAX_CUBE} {TANH} y = Mul(x, g)
 fuse_hard_sigmoid
 + {X} | {RELU6} y = Div(c, 6.0) | HardSigmoid
-+ {X} | {RELU6} m = Mul(x, c); y = Div(m, 6.0) | HardSigmoid Mul @11
+- {X} | {RELU6} m = Mul(x, c); y = Div(m, 6.0) | @11
+- {X} | {RELU6} g = Div(c, 6.0); y = Mul(x, g) | @11
 + {X} | {RELU6} m = Mul(c, 0.16666667); y = Mul(m, x) | HardSwish
 + {X} | m = Mul(x, 0.2); a = Sub(0.5, m); y = Clip(a, 0.0, 1.0) | HardSigmoid
 + {X} | a = Add(x, 3.0); r = Relu(a); c = Min(r, 6.0); y = Div(c, 6.0) | HardSigmoid
@@ -92,6 +93,15 @@ fuse_log_of_softmax
 """)
 def test_rule(case):
     check(case)
+
+
+@cases(f"""
+gate_by_hard_sigmoid
++ {X} | {RELU6} m = Mul(x, c); y = Div(m, 6.0) | HardSigmoid Mul @11
+- {X} | {RELU6} m = Mul(x, c); y = Div(m, 5.0) | @11
+""")
+def test_rule_on_request(case):
+    check(case, target=Target("gates", prefers=["gate_by_hard_sigmoid"]))
 
 
 def test_constants_match_to_the_rounding_of_float16():
