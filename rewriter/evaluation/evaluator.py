@@ -3,35 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
-import onnx
 
 from ..graph.facts import Facts
 from ..graph.nodes import Node
 from ..graph.tensors import NUMPY_TYPES
-from ..graph.writer import standalone_proto
-from .kernels import KERNELS, Kernel, is_plain
-
-# `onnx.reference` is right on these, and does not loop over elements in Python.
-_REFERENCE_OPERATORS = frozenset(
-    """Celu DepthToSpace Elu EyeLike HardSigmoid HardSwish LeakyRelu PRelu Selu Shrink Softsign
-    SpaceToDepth ThresholdedRelu""".split()
-)
+from .kernels import KERNELS
+from .reference import ESTIMATES, by_reference
 
 
 def evaluate(
     node: Node, arrays: list[np.ndarray | None], results: Sequence[Facts]
 ) -> list[np.ndarray] | None:
     """The node's results, which may be views of the operands. None if it is to be left to the runtime."""
-    kernel: Kernel | None = KERNELS.get(node.op) or (
-        _by_reference if node.op in _REFERENCE_OPERATORS else None
-    )
-    if kernel is None:
+    if node.op not in KERNELS and node.op not in ESTIMATES:
         return None
     try:
+        if all(facts.size == 0 for facts in results):  # a kernel might take memory by the other axes
+            return [np.empty(cast("tuple[int, ...]", x.shape), NUMPY_TYPES[x.dtype]) for x in results]
         with np.errstate(all="ignore"):
-            computed = kernel(node, *arrays)
+            kernel = KERNELS.get(node.op)
+            computed = kernel(node, *arrays) if kernel else by_reference(node, arrays, results)
     except (ArithmeticError, LookupError, TypeError, ValueError):
         return None
     outputs = [np.asarray(array) for array in (computed if isinstance(computed, list) else [computed])]
@@ -45,13 +39,3 @@ def _agrees(array: np.ndarray, facts: Facts) -> bool:
         return True
     pairs = zip(facts.shape, array.shape)
     return len(facts.shape) == array.ndim and all(a == b or not isinstance(a, int) for a, b in pairs)
-
-
-def _by_reference(node: Node, *arrays: np.ndarray) -> list[np.ndarray]:
-    from onnx.reference import ReferenceEvaluator  # slow to import
-
-    if not all(is_plain(array) and np.isfinite(array).all() for array in arrays):
-        raise ValueError("runtimes differ on NaN and infinity")
-    proto = standalone_proto(node, [True] * len(arrays))
-    evaluator = ReferenceEvaluator(proto, opsets={onnx.defs.ONNX_DOMAIN: node.operator.opset})
-    return [np.asarray(result) for result in evaluator.run(None, dict(zip(proto.input, arrays)))]

@@ -30,7 +30,7 @@ def _computes(*ops: str) -> Callable[[Kernel], Kernel]:
     return register
 
 
-def _require(condition: object) -> None:
+def require(condition: object) -> None:
     if not condition:
         raise ValueError("left to the runtime")
 
@@ -40,31 +40,31 @@ def is_plain(x: Array) -> bool:
     return x.dtype.kind in "biu" or x.dtype in _FLOATS
 
 
-def _widened(x: Array) -> Array:
+def widened(x: Array) -> Array:
     """Runtimes compute on 16-bit floats in 32 bits."""
-    _require(is_plain(x))
+    require(is_plain(x))
     return x.astype(np.float32) if x.dtype in _FLOATS and x.itemsize < 4 else x
 
 
 def _without_nan(x: Array) -> Array:
-    x = _widened(x)
-    _require(x.dtype.kind != "f" or not np.isnan(x).any())
+    x = widened(x)
+    require(x.dtype.kind != "f" or not np.isnan(x).any())
     return x
 
 
 def _finite(total: Array) -> Array:
     """Whether a sum overflows to infinity or to NaN depends on the order of its terms."""
-    _require(np.isfinite(total).all())
+    require(np.isfinite(total).all())
     return total
 
 
 def _require_no_wrap(magnitude: Array | float, dtype: np.dtype) -> None:
     """Runtimes take some integer results through doubles, and wrap or saturate as they please."""
-    _require(np.all(np.abs(magnitude) <= min(np.iinfo(dtype).max, _EXACT_IN_DOUBLE)))
+    require(np.all(np.abs(magnitude) <= min(np.iinfo(dtype).max, _EXACT_IN_DOUBLE)))
 
 
 def _divisor(b: Array, a: Array) -> Array:
-    _require(b.all() and not (b.dtype.kind == "i" and (a == np.iinfo(a.dtype).min).any()))
+    require(b.all() and not (b.dtype.kind == "i" and (a == np.iinfo(a.dtype).min).any()))
     return b
 
 
@@ -75,9 +75,9 @@ def _divide(a: Array, b: Array) -> Array:
 def _power(a: Array, b: Array) -> Array:
     exact = np.power(a.astype(np.float64), b.astype(np.float64))
     if a.dtype.kind == "f":
-        _require(not np.isinf(a).any())
+        require(not np.isinf(a).any())
         return exact
-    _require(b.dtype.kind != "f" and (b >= 0).all())
+    require(b.dtype.kind != "f" and (b >= 0).all())
     _require_no_wrap(exact, a.dtype)
     return a ** b.astype(a.dtype)
 
@@ -88,7 +88,8 @@ def _variadic(function: np.ufunc) -> Callable[..., Array]:
 
 _ARITHMETIC: dict[str, Callable[..., Array]] = {
     **{
-        op: getattr(np, op.lower()) for op in "Abs Ceil Cos Cosh Exp Floor Log Sin Sinh Sqrt Tan Tanh".split()
+        op: getattr(np, op.lower())
+        for op in "Abs Ceil Cos Cosh Exp Expm1 Floor Log Log1p Sin Sinh Sqrt Tan Tanh".split()
     },
     **{f"A{name}": getattr(np, f"arc{name}") for name in "cos cosh sin sinh tan tanh".split()},
     "Add": np.add,
@@ -129,25 +130,25 @@ _PREDICATES: dict[str, np.ufunc] = {
 
 @_computes(*_ARITHMETIC)
 def _arithmetic(node: Node, *operands: Array) -> Array:
-    return np.asarray(_ARITHMETIC[node.op](*map(_widened, operands))).astype(operands[0].dtype, copy=False)
+    return np.asarray(_ARITHMETIC[node.op](*map(widened, operands))).astype(operands[0].dtype, copy=False)
 
 
 @_computes(*_PREDICATES)
 def _predicate(node: Node, *operands: Array) -> Array:
-    return _PREDICATES[node.op](*(x if x.dtype == object else _widened(x) for x in operands))
+    return _PREDICATES[node.op](*(x if x.dtype == object else widened(x) for x in operands))
 
 
 @_computes("IsInf")
 def _is_inf(node: Node, x: Array) -> Array:
-    x, positive, negative = _widened(x), node.attrs["detect_positive"], node.attrs["detect_negative"]
+    x, positive, negative = widened(x), node.attrs["detect_positive"], node.attrs["detect_negative"]
     return ((x == np.inf) & bool(positive)) | ((x == -np.inf) & bool(negative))
 
 
 @_computes("Mod")
 def _mod(node: Node, a: Array, b: Array) -> Array:
     if a.dtype in _FLOATS:
-        _require(node.attrs["fmod"])
-        return np.fmod(_widened(a), _widened(b)).astype(a.dtype)
+        require(node.attrs["fmod"])
+        return np.fmod(widened(a), widened(b)).astype(a.dtype)
     if not node.attrs["fmod"]:
         return np.mod(a, _divisor(b, a))
     for operand in (a, b):
@@ -157,7 +158,7 @@ def _mod(node: Node, a: Array, b: Array) -> Array:
 
 @_computes("BitShift")
 def _bit_shift(node: Node, x: Array, count: Array) -> Array:
-    _require(x.dtype.kind == "u" and (count < 8 * x.itemsize).all())
+    require(x.dtype.kind == "u" and (count < 8 * x.itemsize).all())
     return x << count if node.attrs["direction"] == "LEFT" else x >> count
 
 
@@ -168,7 +169,7 @@ def _clip(node: Node, x: Array, low: Array | None = None, high: Array | None = N
         if limit is not None:
             result = function(result, _without_nan(limit).reshape(()))
     if low is None or high is None:  # an omitted limit may mean the largest finite number
-        _require(np.isfinite(x).all() and np.isfinite(result).all())
+        require(np.isfinite(x).all() and np.isfinite(result).all())
     return result.astype(x.dtype, copy=False)
 
 
@@ -177,28 +178,28 @@ def _cast(node: Node, x: Array, like: Array | None = None) -> Array:
     dtype = NUMPY_TYPES[node.attrs["to"]] if like is None else like.dtype
     if dtype == x.dtype:
         return x
-    _require(is_plain(x) and (dtype.kind in "biu" or dtype in _FLOATS))
+    require(is_plain(x) and (dtype.kind in "biu" or dtype in _FLOATS))
     if x.dtype in _FLOATS and dtype.kind in "iu" and x.size:
         x, limits = _without_nan(x), np.iinfo(dtype)
-        _require(limits.min <= int(x.min()) and int(x.max()) <= limits.max)
+        require(limits.min <= int(x.min()) and int(x.max()) <= limits.max)
     return x.astype(dtype)
 
 
 @_computes("MatMul")
 def _matmul(node: Node, a: Array, b: Array) -> Array:
-    return _finite(np.matmul(_widened(a), _widened(b))).astype(a.dtype, copy=False)
+    return _finite(np.matmul(widened(a), widened(b))).astype(a.dtype, copy=False)
 
 
 @_computes("Gemm")
 def _gemm(node: Node, a: Array, b: Array, c: Array | None = None) -> Array:
     attrs = node.attrs
-    _require(a.dtype in _FLOATS and a.ndim == b.ndim == 2)
+    require(a.dtype in _FLOATS and a.ndim == b.ndim == 2)
     result = attrs["alpha"] * (
-        _widened(a.T if attrs["transA"] else a) @ _widened(b.T if attrs["transB"] else b)
+        widened(a.T if attrs["transA"] else a) @ widened(b.T if attrs["transB"] else b)
     )
     if c is not None:
-        _require(attrs["beta"] or np.isfinite(_widened(c)).all())
-        result += attrs["beta"] * _widened(c)
+        require(attrs["beta"] or np.isfinite(widened(c)).all())
+        result += attrs["beta"] * widened(c)
     return _finite(result).astype(a.dtype, copy=False)
 
 
@@ -218,11 +219,11 @@ _REDUCTIONS: dict[str, Callable[..., Array]] = {
 @_computes(*_REDUCTIONS)
 def _reduce(node: Node, x: Array, axes: Array | None = None) -> Array:
     chosen = () if axes is None else tuple(axes.ravel().tolist())
-    _require(x.size or node.op in ("ReduceSum", "ReduceProd"))
+    require(x.size or node.op in ("ReduceSum", "ReduceProd"))
     how = {"axis": chosen or (() if node.attrs.get("noop_with_empty_axes") else None)}
     reduce = functools.partial(_REDUCTIONS[node.op], keepdims=bool(node.attrs["keepdims"]), **how)
     if x.dtype.kind in "iu" and node.op not in ("ReduceMax", "ReduceMin"):
-        _require(node.op not in ("ReduceL2", "ReduceLogSum"))
+        require(node.op not in ("ReduceL2", "ReduceLogSum"))
         _require_no_wrap(np.abs(x.astype(float)).sum(), x.dtype)
         _require_no_wrap(reduce(x.astype(float)), x.dtype)
     result = np.asarray(reduce(_without_nan(x)))
@@ -241,8 +242,8 @@ def _arg_extreme(node: Node, x: Array) -> Array:
 
 @_computes("Softmax", "LogSoftmax")
 def _softmax(node: Node, x: Array) -> Array:
-    wide, axis = _widened(x), range(x.ndim)[node.attrs["axis"]]
-    _require(np.isfinite(wide).all())
+    wide, axis = widened(x), range(x.ndim)[node.attrs["axis"]]
+    require(np.isfinite(wide).all())
     axes = (axis,) if node.operator.opset >= 13 else tuple(range(axis, x.ndim))
     shifted = wide - wide.max(axes, keepdims=True)
     total = np.exp(shifted).sum(axes, keepdims=True)
@@ -252,7 +253,7 @@ def _softmax(node: Node, x: Array) -> Array:
 @_computes("CumSum")
 def _cumulative_sum(node: Node, x: Array, axis_operand: Array) -> Array:
     axis, reverse = axis_operand.item(), node.attrs["reverse"]
-    terms = _widened(np.flip(x, axis) if reverse else x)
+    terms = widened(np.flip(x, axis) if reverse else x)
     if node.attrs["exclusive"]:
         terms = np.roll(terms, 1, axis)
         np.moveaxis(terms, axis, 0)[:1] = 0
@@ -265,18 +266,18 @@ def _range(node: Node, start: Array, limit: Array, delta: Array) -> Array:
     first, last, step = start.item(), limit.item(), delta.item()
     if start.dtype.kind == "i":
         return np.arange(first, last, step, dtype=start.dtype)
-    _require(start.itemsize >= 4)
+    require(start.itemsize >= 4)
     count = max(math.ceil((last - first) / step), 0)
-    _require(count == max(math.ceil(((limit - start) / delta).item()), 0))
+    require(count == max(math.ceil(((limit - start) / delta).item()), 0))
     multiplied = (first + np.arange(count) * step).astype(start.dtype)
-    _require((multiplied[:-1] + delta.reshape(()) == multiplied[1:]).all())  # onnxruntime adds step by step
+    require((multiplied[:-1] + delta.reshape(()) == multiplied[1:]).all())  # onnxruntime adds step by step
     return multiplied
 
 
 @_computes("Reshape")
 def _reshape(node: Node, x: Array, target: Array) -> Array:
     sizes = target.tolist()
-    _require(min(sizes, default=0) >= -1)
+    require(min(sizes, default=0) >= -1)
     copies = not node.attrs.get("allowzero")
     return x.reshape([x.shape[axis] if size == 0 and copies else size for axis, size in enumerate(sizes)])
 
@@ -289,7 +290,7 @@ def _flatten(node: Node, x: Array) -> Array:
 
 @_computes("Squeeze")
 def _squeeze(node: Node, x: Array, axes: Array | None = None) -> Array:
-    _require(axes is None or axes.size or 1 not in x.shape)
+    require(axes is None or axes.size or 1 not in x.shape)
     return x.squeeze(None if axes is None else tuple(axes.ravel().tolist()))
 
 
@@ -301,7 +302,7 @@ def _slice(
     chosen = range(starts.size) if axes is None else axes.tolist()
     strides = [1] * starts.size if steps is None else steps.tolist()
     for axis, start, end, step in zip(chosen, starts.tolist(), ends.tolist(), strides, strict=True):
-        _require(step > 0 or end not in END_MARKERS)
+        require(step > 0 or end not in END_MARKERS)
         picks[axis] = slice(
             max(start, -x.shape[axis]), end, step
         )  # ONNX clamps the start to the first element
@@ -313,9 +314,9 @@ def _split(node: Node, x: Array, lengths: Array | None = None) -> list[Array]:
     axis, count = node.attrs["axis"], len(node.outputs)
     total = x.shape[axis]
     if lengths is not None and lengths.size:
-        _require(lengths.sum() == total and lengths.min() >= 0)
+        require(lengths.sum() == total and lengths.min() >= 0)
         return np.split(x, lengths.cumsum()[:-1], axis)
-    _require(total % count == 0 or "num_outputs" in node.attrs)
+    require(total % count == 0 or "num_outputs" in node.attrs)
     return np.split(x, -(-total // count) * np.arange(1, count), axis)
 
 
@@ -323,22 +324,22 @@ def _split(node: Node, x: Array, lengths: Array | None = None) -> list[Array]:
 def _pad(node: Node, x: Array, pads: Array, fill: Array | None = None, axes: Array | None = None) -> Array:
     widths, mode = np.zeros((x.ndim, 2), np.int64), node.attrs["mode"]
     widths[slice(None) if axes is None else axes] = pads.reshape(2, -1).T
-    _require(is_plain(x) and (widths >= 0).all())
+    require(is_plain(x) and (widths >= 0).all())
     if mode == "constant":
         return np.pad(x, widths, constant_values=0 if fill is None else fill.reshape(()))
-    _require(mode == "edge" or (widths.max(axis=1) < x.shape).all())
+    require(mode == "edge" or (widths.max(axis=1) < x.shape).all())
     return np.pad(x, widths, mode)
 
 
 @_computes("Tile")
 def _tile(node: Node, x: Array, repeats: Array) -> Array:
-    _require(repeats.shape == (x.ndim,))
+    require(repeats.shape == (x.ndim,))
     return np.tile(x, repeats.tolist())
 
 
 @_computes("Trilu")
 def _trilu(node: Node, x: Array, diagonal: Array | None = None) -> Array:
-    _require(is_plain(x) and x.ndim >= 2)
+    require(is_plain(x) and x.ndim >= 2)
     reach = max(x.shape[-2:])
     offset = 0 if diagonal is None else min(max(diagonal.item(), -reach), reach)
     return np.triu(x, offset) if node.attrs["upper"] else np.tril(x, offset)
@@ -353,12 +354,13 @@ def _constant_of_shape(node: Node, target: Array) -> Array:
 @_computes("OneHot")
 def _one_hot(node: Node, indices: Array, depth: Array, values: Array) -> Array:
     count = int(depth.item())
-    _require(indices.dtype.kind == "i" and count > 0 and (node.operator.opset >= 11 or (indices >= 0).all()))
+    require(indices.dtype.kind == "i" and count > 0 and (node.operator.opset >= 11 or (indices >= 0).all()))
     is_hot = np.where(indices < 0, indices + count, indices)[..., None] == np.arange(count)
     return values[np.moveaxis(is_hot, -1, node.attrs["axis"]).astype(np.intp)]
 
 
 def _along_axis(indices: Array, axis: int) -> tuple[Array, ...]:
+    require(indices.size)
     places: list[Array] = list(np.indices(indices.shape, sparse=True))
     places[axis] = indices
     return tuple(places)
@@ -367,7 +369,7 @@ def _along_axis(indices: Array, axis: int) -> tuple[Array, ...]:
 @_computes("GatherND")
 def _gather_nd(node: Node, x: Array, indices: Array) -> Array:
     batch = node.attrs.get("batch_dims", 0)
-    _require(x.shape[:batch] == indices.shape[:batch] and indices.shape[-1])
+    require(x.shape[:batch] == indices.shape[:batch] and indices.shape[-1])
     places = np.indices(indices.shape[:-1], sparse=True)[:batch]
     return x[(*places, *np.moveaxis(indices, -1, 0), ...)]
 
@@ -377,12 +379,12 @@ def _scatter(node: Node, x: Array, indices: Array, updates: Array) -> Array:
     is_nd = node.op == "ScatterND"
     places = tuple(np.moveaxis(indices, -1, 0)) if is_nd else _along_axis(indices, node.attrs["axis"])
     result, reduction = x.copy(), node.attrs.get("reduction", "none")
-    _require(places and is_plain(x))
+    require(places and is_plain(x))
     if reduction == "none":
         result[places] = updates
-        _require(result[places].tobytes() == updates.tobytes())  # or else the order of the writes matters
+        require(result[places].tobytes() == updates.tobytes())  # or else the order of the writes matters
     else:
-        _require(_without_nan(x) is x and _without_nan(updates) is updates)
+        require(_without_nan(x) is x and _without_nan(updates) is updates)
         {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}[reduction].at(
             result, places, updates
         )
@@ -391,7 +393,7 @@ def _scatter(node: Node, x: Array, indices: Array, updates: Array) -> Array:
 
 @_computes("NonZero")
 def _non_zero(node: Node, x: Array) -> Array:
-    _require(is_plain(x))
+    require(is_plain(x))
     return np.array(np.nonzero(x), np.int64)
 
 

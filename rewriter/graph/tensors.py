@@ -110,7 +110,10 @@ class ProtoTensor(Tensor):
         if self._array is not None:
             return self._array
         raw = self.proto.raw_data
-        array = decode(self.dtype, self.shape, raw) if raw else numpy_helper.to_array(self.proto)
+        if self.dtype == TensorProto.STRING:  # onnx goes through a numpy type that drops a trailing NUL
+            array = np.array([text.decode() for text in self.proto.string_data], object).reshape(self.shape)
+        else:
+            array = decode(self.dtype, self.shape, raw) if raw else numpy_helper.to_array(self.proto)
         self._array = array if self.nbytes <= KEPT_BYTES else None
         return array
 
