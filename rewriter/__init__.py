@@ -8,6 +8,7 @@ from .explain import NearMiss, explain
 from .graph.facts import Facts
 from .graph.nodes import Declined, Node, Value
 from .interop import load, save
+from .lanes import Lane, lanes
 from .operators import ELEMENTWISE, VIEWS
 from .patterns import Constant, Ints, Known, Phase, Rule, Unshared, need, op, reshape, rule, static
 from .patterns.search import reaches
@@ -27,6 +28,7 @@ __all__ = [
     "Ints",
     "InvalidModelError",
     "Known",
+    "Lane",
     "NearMiss",
     "Node",
     "OptionError",
@@ -46,6 +48,7 @@ __all__ = [
     "explain",
     "infer_shapes",
     "infers",
+    "lanes",
     "load",
     "maximum",
     "minimum",

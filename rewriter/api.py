@@ -11,9 +11,11 @@ from typing import Any
 
 from onnx import ModelProto
 
+from .batching import free_batch
 from .engine import Report, Settings, run
 from .engine.editor import graphs
 from .engine.folding import DEFAULT_FOLD_LIMIT
+from .engine.report import count_operators
 from .engine.run import collector_paused, track
 from .engine.settings import Watcher
 from .errors import OptionError
@@ -49,6 +51,8 @@ def optimize(
     assume: Iterable[str] = (),
     inputs: Iterable[str] = (),
     outputs: Iterable[str] = (),
+    dynamic_batch: bool = False,
+    batch_axes: Mapping[str, int | None] | None = None,
     rules: Iterable[object] = (),
     plugins: Iterable[str] = (),
     skip: Iterable[str] = (),
@@ -73,6 +77,10 @@ def optimize(
         assume: Facts about dims that the graph does not state, as in `["total == past + seq"]`.
         inputs: Values that become inputs. Old inputs stay only if they are still needed.
         outputs: Values that become the outputs, in this order.
+        dynamic_batch: Free a batch that the export fixed at 1. Each item gets what the original gives for
+            it alone. Where that cannot be proven, an OptionError names the node.
+        batch_axes: The batch's axis by input, where it is not the first; None for an input that all items
+            share. It implies `dynamic_batch`.
         rules: Rules to add to the built-in ones. They are tried first.
         plugins: Entry points, modules or files with more rules.
         skip: Rules and groups to leave out.
@@ -101,6 +109,9 @@ def optimize(
         watcher=watcher,
     )
     bundle, settings = prepare(to_bundle(model), settings, dims, input_shapes, assume, inputs, outputs)
+    fixed = None
+    if (batch_axes := _mapping("batch_axes", batch_axes, "{'state': 1}")) or dynamic_batch:
+        fixed, bundle = bundle, free_batch(bundle, batch_axes, settings)
     if opset is not None:
         bundle = convert_opset(bundle, _runnable_opset(bundle, opset))
     if bundle.proto.training_info:  # which may read any value, and update any initializer, by name
@@ -110,6 +121,8 @@ def optimize(
         output_names = take_output_names(bundle.proto.graph) if settings.dims else []
         result = run(bundle, settings, report)
         restore_output_names(result.proto.graph, output_names)
+    if fixed is not None:  # the nodes that freeing added were never the user's
+        report.operators_before = count_operators(read_model(fixed))
     if outputs:
         require_output_types(result.proto)
     if strip_metadata:

@@ -89,6 +89,15 @@ optimization = _together(
     sizes,
     _name_list("--inputs", "Cut the model: these values become inputs."),
     _name_list("--outputs", "Cut the model: these values become the outputs."),
+    click.option("--dynamic-batch", is_flag=True, help="Free a batch that the export fixed at 1."),
+    click.option(
+        "--batch-axis",
+        "batch_axes",
+        multiple=True,
+        metavar="INPUT=AXIS",
+        callback=_assignments("state=1 or scale=none", lambda text: None if text == "none" else int(text)),
+        help="The batch's axis, if not the first. `none`: all items share the input.",
+    ),
     plugins,
     _name_list("--skip", "Leave out these rules or groups."),
     click.option(

@@ -39,6 +39,16 @@ class Editor:
                     value.node.heat = value.node.heat or 1
                 value.uses[node, index] = None
 
+    def set_operand(self, node: Node, index: int, value: Value) -> None:
+        """Give one user another value in place of an operand. The caller removes what is dead."""
+        old, node.inputs[index], node.derived_at = node.inputs[index], value, 0
+        del old.uses[node, index]
+        if not old.uses:
+            self.stored_bytes -= stored_size(old)
+        if not value.uses:
+            self.stored_bytes += stored_size(value)
+        value.uses[node, index] = None
+
     def replace(self, pairs: Collection[tuple[Value, Value]]) -> None:
         """Give each old value's users the new one, and remove what is dead then."""
         self.redirect(pairs)
