@@ -15,7 +15,7 @@ from .cuts import LAYOUTS, axis_of
 from .layers import LINEAR_LAYERS, NORMALIZATIONS, Plan, need_own, scaled, with_affine_after
 
 SELECTIONS = frozenset({"Slice", "Gather", "Expand", "Tile"})
-LINEAR = frozenset({"Neg", "RotaryEmbedding", "AveragePool", "GlobalAveragePool", "ReduceMean", "ReduceSum"})
+LINEAR = frozenset({"RotaryEmbedding", "AveragePool", "GlobalAveragePool", "ReduceMean", "ReduceSum"})
 RECTIFIERS = frozenset({"Relu", "LeakyRelu", "MaxPool"})  # these commute with a positive factor
 # The producers that `absorbed` gets anywhere with, for a quick refusal.
 TAKE_A_SHIFT = SELECTIONS | {*NORMALIZATIONS, *LINEAR_LAYERS, *LAYOUTS, *STEPS}
@@ -30,7 +30,8 @@ def absorbed(x: Value, affine: Affine, depth: int = 0, is_only_user: bool = Fals
     if node is None or depth > MAX_DEPTH or (x.is_shared and not is_only_user):
         raise Declined("no constant ahead can take it in")
     need(all(user.graph is node.graph for user in x.users), "it would move into a loop or a branch")
-    if node.op in NORMALIZATIONS or (node.op in LINEAR_LAYERS and node.inputs[1].is_constant):
+    is_layer = node.op in LINEAR_LAYERS and (node.inputs[1].is_constant or not affine.scales)
+    if is_layer or node.op in NORMALIZATIONS:
         return with_affine_after(node, affine)
     if node.op == "Split":
         # The Split's other results are out of reach from here, so another rule takes the last step.
@@ -99,6 +100,8 @@ def _into_factor(node: Node, index: int, affine: Affine, depth: int) -> Plan:
 def _into_step(x: Value, step: Affine, affine: Affine, depth: int) -> Plan:
     """Merge with an earlier scale or shift. The part of the other kind has to go further upstream."""
     need(x.dtype != TensorProto.FLOAT16, "float16 has no range or digits to spare")
+    if x.op not in LINEAR_LAYERS:  # whose sum has been rounded at the size of its bias already
+        step.need_small_shift(x)
     total = step.then(affine, x.dtype)
     for part in (step, affine, total):
         part.need_movable(x.dtype)

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from onnx import TensorProto
 
-from rewriter import Declined, Node, Value, divide_exactly, need, op, product
+from rewriter import Declined, Node, Size, Value, divide_exactly, need, op, product
 
-from .cuts import order_of
+from .cuts import before_layouts, order_of
 
 FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
-STEPS = ("Mul", "Div", "Add", "Sub", "BatchNormalization")
+STEPS = ("Mul", "Div", "Add", "Sub", "Neg", "BatchNormalization")
 MAX_FACTOR = 2.0**24  # moving a larger one, or its inverse, could make ordinary values leave float32's range
 MAX_CONSTANT = 2.0**128  # products of a few stay finite in float64
-MAX_SHIFT = 1024  # a larger one rounds digits away, which is sometimes its purpose
+MAX_BIAS = 1024  # a larger one rounds digits away, which is sometimes its purpose
+MAX_SHIFT = 16  # of a value that may be exact: moving a larger one would let large terms cancel
+MAX_PIXEL = 255
 ONE, ZERO = np.array(1.0), np.array(0.0)
 
 
@@ -42,6 +45,14 @@ class Affine(NamedTuple):
         need(dtype != TensorProto.FLOAT16, "float16 has no range to spare")
         need(is_moderate(smallest(self.scale)) and is_moderate(largest(self.scale)), "the factor is extreme")
 
+    def need_small_shift(self, x: Value) -> None:
+        """Centering x is exact. Once the shift has gone elsewhere, it cancels against a rounded term."""
+        if (size := largest(self.shift)) <= MAX_SHIFT:
+            return
+        x = before_layouts(x)
+        is_pixels = x.op == "Cast" and x.producer.inputs[0].dtype in (TensorProto.UINT8, TensorProto.INT8)
+        need(is_pixels and size <= MAX_PIXEL, "the shift would cancel digits of the result")
+
     def then(self, later: Affine, dtype: int) -> Affine:
         if self.axis is not None:
             later.need_axis(self.axis)
@@ -59,12 +70,23 @@ class Affine(NamedTuple):
         """The same map on the operand of a Transpose or a view."""
         if self.axis is None:
             return self
-        before, after = node.inputs[0].shape, node.out.shape
         if node.op == "Transpose":
-            return self._replace(axis=order_of(node)[self.axis] - len(before))
-        length, stride = after[self.axis], product(after[self.axis :][1:])
-        for axis in range(-len(before), 0):
-            size, repeats = before[axis], divide_exactly(stride, product(before[axis:][1:]))
+            return self._replace(axis=order_of(node)[self.axis] - node.out.rank)
+        return self._viewed(node.out.shape[self.axis :], node.inputs[0].shape)
+
+    def behind(self, node: Node) -> Affine:
+        """The same map on the result of a Transpose or a view."""
+        if self.axis is None:
+            return self
+        if node.op == "Transpose":
+            return self._replace(axis=order_of(node).index(self.axis + node.out.rank) - node.out.rank)
+        return self._viewed(node.inputs[0].shape[self.axis :], node.out.shape)
+
+    def _viewed(self, tail: Sequence[Size], shape: Sequence[Size]) -> Affine:
+        """The map on another shape. `tail` has the dims from the map's own axis on."""
+        length, stride = tail[0], product(tail[1:])
+        for axis in range(-len(shape), 0):
+            size, repeats = shape[axis], divide_exactly(stride, product(shape[axis:][1:]))
             if not (isinstance(size, int) and isinstance(repeats, int) and isinstance(length, int)):
                 continue
             if size and repeats and size % (length * repeats) == 0:
@@ -106,7 +128,7 @@ def joined_shifts(earlier: np.ndarray, later: np.ndarray, dtype: int) -> np.ndar
     """Their sum, unless adding it in one go differs by more than rounding."""
     if second := largest(later):
         first = largest(earlier)
-        need(first <= MAX_SHIFT, "the first shift rounds digits away")
+        need(first <= MAX_BIAS, "the first shift rounds digits away")
         least_share = 2.0**-5 if dtype == TensorProto.FLOAT16 else 2.0**-12
         need(second >= first * least_share, "the second shift is an epsilon, which the first would swallow")
     return np.asarray(earlier + later)
@@ -118,6 +140,8 @@ def step_of(node: Node | None) -> tuple[Value, Affine] | None:
         return None
     if node.op == "BatchNormalization":
         return _batch_normalization(node)
+    if node.op == "Neg":
+        return node.inputs[0], Affine(np.array(-1.0))
     x, constant = node.inputs[:: -1 if node.inputs[0].is_constant else 1]
     is_reversed = constant is node.inputs[0]
     if x.is_constant or not constant.is_constant or (is_reversed and node.op == "Div") or 0 in constant.shape:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from rewriter import VIEWS, Declined, Node, Size, Value, need, op, slice_range
+from rewriter import VIEWS, Declined, Node, Size, Value, need, op, product, reshape, slice_range
 
 LAYOUTS = VIEWS | {"Transpose"}
 END = 2**63 - 1
@@ -57,6 +57,33 @@ def order_of(transpose: Node) -> list[int]:
     """The operand's axis that each axis of a Transpose's result comes from."""
     rank = transpose.inputs[0].rank
     return [axis % rank for axis in transpose.attrs.get("perm") or range(rank)[::-1]]
+
+
+def before_layouts(value: Value) -> Value:
+    """The value of which this one is a view or a Transpose, or else itself."""
+    while value.op in LAYOUTS:
+        value = value.producer.inputs[0]
+    return value
+
+
+def axis_ahead(layout: Node, axis: int) -> int | None:
+    """Where an axis of a Transpose's or a view's result is in its operand, unless it is regrouped."""
+    if layout.op == "Transpose":
+        return order_of(layout)[axis]
+    before, after = layout.inputs[0].shape, layout.out.shape
+    place = product(after[:axis]), after[axis], product(after[axis + 1 :])
+    for own, size in enumerate(before):
+        if size == place[1] and (product(before[:own]), size, product(before[own + 1 :])) == place:
+            return own
+    return None
+
+
+def laid_out(layout: Node, x: Value, resized: Mapping[int, int]) -> Value:
+    """A Transpose or a view on another operand. `resized` maps the result's axes that change to those of x."""
+    if layout.op == "Transpose":
+        return op.like(layout, x)
+    sizes = enumerate(layout.out.shape)
+    return reshape(x, [x.shape[resized[axis]] if axis in resized else size for axis, size in sizes])
 
 
 def reduced_axes(node: Node) -> list[int]:

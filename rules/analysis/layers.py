@@ -10,11 +10,10 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
-from onnx import TensorProto
 
-from rewriter import Declined, Node, Value, need, op, product
+from rewriter import Node, Value, need, op, product
 
-from .affine import MAX_SHIFT, Affine, is_computable, is_inference, is_only, joined_shifts, largest, widened
+from .affine import Affine, is_computable, is_inference, is_only, joined_shifts, largest, smallest, widened
 
 Plan: TypeAlias = Callable[[], Value]
 
@@ -22,6 +21,9 @@ LINEAR_LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 NORMALIZATIONS = ("BatchNormalization", "InstanceNormalization", "LayerNormalization", "RMSNormalization")
 HARMLESS_EPSILON = 0.01  # with which a normalization enlarges its operand at most tenfold
 MAX_COPIED = 64  # elements of a matrix that has other users
+# Quantizers give a matrix one step size, so its weights lose a bit for each doubling of their scales' spread.
+MAX_SPREAD = 2
+MAX_UNQUANTIZED = 1 << 14  # elements of a matrix that is too small to gain from quantization
 
 
 def static_shape(weight: Value) -> tuple[int, ...]:
@@ -40,12 +42,12 @@ def scaled(weight: Value, factors: np.ndarray, grouped_shape: tuple[int, ...] | 
 
     def multiply(array: np.ndarray) -> np.ndarray:
         grouped = array.reshape(grouped_shape or array.shape)
-        try:
-            with np.errstate(over="raise"):  # `out` spares a float64 copy of the whole
-                result = np.multiply(grouped, factors, dtype=np.float64, out=np.empty_like(grouped))
-        except FloatingPointError:
-            raise Declined("a weight would overflow") from None
-        if weight.dtype == TensorProto.FLOAT16:
+        faults: set[str] = set()
+        with np.errstate(over="call", under="call", call=lambda fault, _: faults.add(fault)):
+            # `out` spares a float64 copy of the whole.
+            result = np.multiply(grouped, factors, dtype=np.float64, out=np.empty_like(grouped))
+        need("overflow" not in faults, "a weight would overflow")
+        if faults:
             _need_precision(grouped, result, factors)
         return result.reshape(array.shape)
 
@@ -53,12 +55,23 @@ def scaled(weight: Value, factors: np.ndarray, grouped_shape: tuple[int, ...] | 
 
 
 def _need_precision(before: np.ndarray, after: np.ndarray, factors: np.ndarray) -> None:
-    """Decline if all the weights that one factor shrinks are subnormal."""
-    shape = (1,) * (after.ndim - factors.ndim) + factors.shape
-    axes = tuple(axis for axis, size in enumerate(shape) if size == 1)
-    old, new = (np.abs(array).max(axes, keepdims=True, initial=0) for array in (before, after))
-    is_kept = (new >= np.minimum(old, np.finfo(after.dtype).smallest_normal)) | (factors == 0)
-    need(is_kept.all(), "the weights would underflow")
+    """Decline if all the weights of some input or output shrink to subnormal numbers."""
+    old, new = np.where(factors == 0, 0, np.abs(before)), np.abs(after)
+    for axis in range(old.ndim):
+        others = tuple(other for other in range(old.ndim) if other != axis)
+        least = np.minimum(old.max(others), np.finfo(after.dtype).smallest_normal)
+        need(not (new.max(others) < least).any(), "the weights would underflow")
+
+
+def may_be_quantized(*layers: Node) -> bool:
+    """Whether these are float products whose weights, taken together, are worth quantizing."""
+    sizes = (math.prod(static_shape(layer.inputs[1])) for layer in layers if layer.op in ("MatMul", "Gemm"))
+    return sum(sizes) > MAX_UNQUANTIZED
+
+
+def need_even(scale: np.ndarray, layer: Node) -> None:
+    if may_be_quantized(layer):
+        need(largest(scale) <= MAX_SPREAD * smallest(scale), "it is too uneven for a later quantization")
 
 
 def need_precise_bias(node: Node) -> None:
@@ -71,11 +84,15 @@ def with_affine_after(node: Node, affine: Affine) -> Plan:
     """The layer that gives this one's result scaled and shifted."""
     x, weight, bias = node.inputs[0], node.inputs[1], node.operand(2)
     need(not affine.shifts or node.op not in ("MatMul", "RMSNormalization"), "there is no bias to shift")
-    need(weight.is_constant and (bias is None or bias.is_constant), "the weights are not constant")
+    need(bias is None or bias.is_constant, "the bias is not constant")
+    if not weight.is_constant:
+        need(node.op in LINEAR_LAYERS, "the scale is not constant")
+        need(weight.op != "DequantizeLinear", "runtimes look for a quantized layer as it is")
     need(len(node.outputs) == 1 and weight.dtype == node.out.dtype, "it has statistics, or mixes types")
     need(node.op != "BatchNormalization" or is_inference(node), "it is in training mode")
     if affine.scales:
         need_own(weight)
+        need_even(affine.scale, node)
     if affine.shifts:
         need_precise_bias(node)
     scale, shape, attributes = affine.scale, None, node.attrs
@@ -88,7 +105,7 @@ def with_affine_after(node: Node, affine: Affine) -> Plan:
     else:
         affine.need_axis(1 - node.out.rank)
         factors = scale.reshape(-1, *[1] * (weight.rank - 1))
-        if node.op == "ConvTranspose" and scale.ndim:
+        if node.op == "ConvTranspose" and scale.ndim and affine.scales:
             shape, factors = _by_group(node), scale.reshape(attributes["group"], 1, -1, 1)
 
     def build() -> Value:
@@ -105,6 +122,7 @@ def with_affine_before(node: Node, x: Value, affine: Affine) -> Plan:
     """The layer that takes x where this one takes x scaled and shifted. A MatMul gains an Add for a shift."""
     weight, bias = node.inputs[1], node.operand(2)
     need_own(weight)
+    need_even(affine.scale, node)
     need(0 not in weight.shape and not node.attrs.get("transA"), "it is empty, or transposes its operand")
     attributes = node.attrs
     shape: tuple[int, ...]
@@ -120,7 +138,6 @@ def with_affine_before(node: Node, x: Value, affine: Affine) -> Plan:
     if affine.shifts:
         need(node.op != "ConvTranspose" and not is_padded(node), "the borders would not be shifted")
         need(bias is None or bias.is_constant, "the bias is not constant")
-        need(largest(affine.shift) <= MAX_SHIFT / 4, "the shift would cancel digits of the sum")
 
     def by_channel(array: np.ndarray) -> np.ndarray:
         return array.reshape(shape[0], 1, -1, 1) if array.ndim else array

@@ -2,30 +2,39 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from rewriter import Phase, Value, need, op, rule
+from rewriter import Declined, Phase, Value, need, op, rule
 
-from ..analysis.cuts import padding_of
+from ..analysis.cuts import LAYOUTS, axis_ahead, laid_out, padding_of
 
-PADDED = "padded := Pad(x, _, fill, _)"
+PADDED = "padded := (Pad | Transpose | View)(*_)"
+MAX_PASSED = 3  # views and Transposes between the Pad and the window
+
+
+class Padding(NamedTuple):
+    """A value as `x` with a number around it."""
+
+    x: Value
+    fill: float
+    amounts: dict[int, tuple[int, int]]  # ahead of an axis and behind it
 
 
 @rule(f"Conv({PADDED}, *weights, **attributes)", phase=Phase.FUSE)
-def fold_pad_into_conv(
-    x: Value, padded: Value, fill: float | None, weights: list[Value], attributes: Any
-) -> Value:
-    """Zeros around the spatial axes are a Conv's own padding."""
-    need(not fill, "it does not pad with zeros")
-    return op.Conv(x, *weights, **_with_pads(attributes, padded))
+def fold_pad_into_conv(padded: Value, weights: list[Value], attributes: Any) -> Value:
+    """Zeros around the spatial axes are a Conv's own padding, also through views and Transposes."""
+    padding = _padding_in(padded)
+    need(not padding.fill, "it does not pad with zeros")
+    return op.Conv(padding.x, *weights, **_with_pads(attributes, padding))
 
 
 @rule(f"(AveragePool | MaxPool)({PADDED}, **attributes)", phase=Phase.FUSE)
-def fold_pad_into_pool(x: Value, padded: Value, fill: float | None, attributes: Any, out: Value) -> Value:
+def fold_pad_into_pool(padded: Value, attributes: Any, out: Value) -> Value:
     """Padding is a pool's own if it is zeros that an average counts, or too low to be a maximum."""
     need(not attributes.get("ceil_mode"), "the last window depends on whose padding it starts in")
     need(max(attributes.get("dilations", [1])) == 1, "a dilated window may see nothing but padding")
-    merged = _with_pads(attributes, padded)
+    x, fill, _ = padding = _padding_in(padded)
+    merged = _with_pads(attributes, padding)
     need(
         all(pad < size for pad, size in zip(merged["pads"], attributes["kernel_shape"] * 2)),
         "it pads a whole window",
@@ -33,7 +42,7 @@ def fold_pad_into_pool(x: Value, padded: Value, fill: float | None, attributes: 
     need(all(size > 0 for size in x.shape[1:]), "runtimes refuse to pool an empty image")
     if out.op == "MaxPool":
         need(not x.bounds.may_be_nan, "runtimes keep or skip NaN depending on where it lies")
-        need((fill or 0) <= x.bounds.low, "the padding could be the maximum")
+        need(fill <= x.bounds.low, "the padding could be the maximum")
         return op.MaxPool(x, **merged)
     need(not fill, "it does not pad with zeros")
     need(
@@ -43,10 +52,28 @@ def fold_pad_into_pool(x: Value, padded: Value, fill: float | None, attributes: 
     return op.AveragePool(x, **merged | {"count_include_pad": 1})
 
 
-def _with_pads(attributes: Any, padded: Value) -> dict[str, Any]:
+def _padding_in(value: Value, depth: int = 0) -> Padding:
+    node = value.producer
+    if node.op == "Pad":
+        fill = 0 if node.operand(2) is None else node.inputs[2].scalar
+        if fill is None:
+            raise Declined("it does not pad with a known number")
+        amounts = {axis: pair for axis, pair in enumerate(zip(*padding_of(node))) if any(pair)}
+        return Padding(node.inputs[0], fill, amounts)
+    need(node.op in LAYOUTS and depth < MAX_PASSED, "no Pad is ahead of it")
+    need(not value.is_shared, "a view or Transpose would be done twice")
+    x, fill, inner = _padding_in(node.inputs[0], depth + 1)
+    axes = {
+        axis: source for axis in range(value.rank) for source in inner if axis_ahead(node, axis) == source
+    }
+    need(sorted(axes.values()) == sorted(inner), "a view regroups a padded axis")
+    return Padding(laid_out(node, x, axes), fill, {axis: inner[source] for axis, source in axes.items()})
+
+
+def _with_pads(attributes: Any, padding: Padding) -> dict[str, Any]:
     need(attributes["auto_pad"] in ("NOTSET", "VALID"), "it computes its own padding")
-    before, after = padding_of(padded.producer)
-    need(not any(before[:2] + after[:2]), "it pads the batch or the channels")
-    spatial = before[2:] + after[2:]
+    need(min(padding.amounts, default=2) >= 2, "it pads the batch or the channels")
+    axes = range(2, padding.x.rank)
+    spatial = [padding.amounts.get(axis, (0, 0))[side] for side in (0, 1) for axis in axes]
     own = attributes.get("pads") or [0] * len(spatial)
     return {**attributes, "auto_pad": None, "pads": [a + b for a, b in zip(spatial, own)]}

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
-from rewriter import Phase, Unshared, Value, need, op, rule
+from rewriter import Constant, Phase, Unshared, Value, need, op, rule
 
 from ..analysis.affine import FLOATS
 from ..analysis.cuts import axis_of, cuts_of, sliced
+from ..analysis.repeats import is_all
 
+OPTIONAL_BIAS_OPSET = 11
 _PROJECTED = "(product := MatMul(x, weight)) | (total := (product := MatMul(x, weight)) + bias)"
 
 
@@ -92,6 +95,15 @@ def cut_before_multiplying(
         x = sliced(x, cuts)
     result = op.MatMul(x, weight)
     return result if bias is None else op.Add(result, bias)
+
+
+@rule("(Conv | ConvTranspose | Gemm)(x, weight, bias, **attributes)", phase=Phase.POLISH)
+def drop_zero_bias(x: Value, weight: Value, bias: Constant, attributes: Any, out: Value) -> Value:
+    """A bias of zeros need not be stored."""
+    need(is_all(bias, 0) and math.isfinite(attributes.get("beta", 1)), "it adds something")
+    need(out.op != "Gemm" or op.opset >= OPTIONAL_BIAS_OPSET, "this opset's Gemm needs a bias")
+    need(all(size > 0 for size in weight.shape), "runtimes may not fill the result of an empty sum")
+    return op.like(out.producer, x, weight)
 
 
 @rule("Einsum(*operands, equation=equation)", phase=Phase.FUSE)

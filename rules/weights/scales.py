@@ -10,7 +10,7 @@ from rewriter import Constant, Declined, Node, Phase, Unshared, Value, need, op,
 
 from ..analysis.absorption import RECTIFIERS, TAKE_A_FACTOR, TAKE_A_SHIFT, absorbed, across_split
 from ..analysis.affine import ONE, STEPS, ZERO, Affine, is_moderate, largest, smallest, step_of
-from ..analysis.cuts import LAYOUTS
+from ..analysis.cuts import LAYOUTS, before_layouts
 from ..analysis.formulas import sole_user
 from ..analysis.layers import LINEAR_LAYERS, Plan, is_padded, with_affine_before
 from ..analysis.observers import need_no_last_bit
@@ -19,21 +19,22 @@ STEP_PATTERNS = (
     "(Mul | Div | Add | Sub)(x, constant)",
     "Sub(constant, x)",
     "BatchNormalization(x, constant, *_)",
+    "Neg(x)",
 )
-PASS_A_SHIFT = frozenset(LINEAR_LAYERS)
-PASS_A_FACTOR = PASS_A_SHIFT | LAYOUTS | RECTIFIERS
+PASS_A_SHIFT = LAYOUTS | set(LINEAR_LAYERS)
+PASS_A_FACTOR = PASS_A_SHIFT | RECTIFIERS
 MAX_PASSED = 3  # operators between a factor and the layers that take it in
 
 
 @rule(*STEP_PATTERNS, phase=Phase.POLISH)
-def fold_into_earlier_weights(x: Unshared, constant: Constant, out: Value) -> Value:
+def fold_into_earlier_weights(x: Unshared, constant: Constant | None, out: Value) -> Value:
     """A constant scale or shift folds into the weights or constants ahead of it, through linear operators."""
     need(out.op != "Add" or x.op != "MatMul", "a MatMul has no bias")
     need(
         x.op in (TAKE_A_SHIFT if out.op in ("Add", "Sub") else TAKE_A_FACTOR), "nothing ahead can take it in"
     )
     affine = _affine_of(out)
-    if x.op == "MatMul" and out.op == "BatchNormalization":
+    if out.op == "BatchNormalization" and before_layouts(x).op == "MatMul":
         shift = affine._replace(scale=ONE)
         return shift.apply(absorbed(x, affine._replace(shift=ZERO))())
     plan = absorbed(x, affine)
@@ -73,15 +74,16 @@ def fold_across_product(step: Unshared, constant: float, other: Value, out: Valu
 
 
 @rule(*STEP_PATTERNS, phase=Phase.POLISH)
-def fold_into_later_weights(x: Value, constant: Constant, out: Value) -> dict[Value, Value]:
+def fold_into_later_weights(x: Value, constant: Constant | None, out: Value) -> dict[Value, Value]:
     """A constant scale or shift folds into the convolutions and matrix products that it feeds."""
-    passable = PASS_A_FACTOR if out.op in ("Mul", "Div") else PASS_A_SHIFT
+    passable = PASS_A_FACTOR if out.op in ("Mul", "Div", "Neg") else PASS_A_SHIFT
     need(passable.issuperset([user.op for user in out.users]), "it feeds something else")
     need(not _ends_composite(out), "runtimes recognise the constant where it is")
     affine = _affine_of(out)
     affine.need_movable(out.dtype)
-    if affine.shifts and any(map(is_padded, out.users)):
+    if affine.shifts and _meets_padding(out):
         x, affine = _shifted_first(x, affine)
+    affine.need_small_shift(x)
     return {old: plan() for old, plan in list(_later_layers(out, x, affine))}
 
 
@@ -111,6 +113,13 @@ def _ends_composite(value: Value) -> bool:
     return False
 
 
+def _meets_padding(value: Value, depth: int = 0) -> bool:
+    return any(
+        _meets_padding(user.out, depth + 1) if user.op in LAYOUTS and depth < MAX_PASSED else is_padded(user)
+        for user in value.users
+    )
+
+
 def _shifted_first(x: Value, shift: Affine) -> tuple[Value, Affine]:
     """Padding keeps a shift out of a Conv, but a scale ahead of the shift can still pass."""
     step = None if x.is_shared else step_of(x.producer)
@@ -132,11 +141,14 @@ def _later_layers(old: Value, new: Value, affine: Affine, depth: int = 0) -> Ite
             need_no_last_bit(user.out)
             yield user.out, with_affine_before(user, new, affine)
         else:
-            need(affine.axis is None and depth < MAX_PASSED, "only a scalar passes other operators")
-            need(
-                user.op in LAYOUTS or (user.op in RECTIFIERS and affine.scale > 0), "it feeds something else"
-            )
-            yield from _later_layers(user.out, op.like(user, new, *user.inputs[1:]), affine, depth + 1)
+            need(depth < MAX_PASSED, "the layers are too far away")
+            if user.op not in LAYOUTS:
+                need(user.op in RECTIFIERS, "it feeds something else")
+                need(
+                    affine.axis is None and not affine.shifts and affine.scale > 0, "it is no positive factor"
+                )
+            passed = op.like(user, new, *user.inputs[1:])
+            yield from _later_layers(user.out, passed, affine.behind(user), depth + 1)
 
 
 def _has_bias(product: Node) -> bool:

@@ -8,8 +8,10 @@ import numpy as np
 
 from rewriter import VIEWS, Constant, Declined, Node, Phase, Size, Value, need, op, product, reshape, rule
 
+from ..analysis.affine import largest
 from ..analysis.cuts import LAYOUTS, axis_of, order_of
 from ..analysis.formulas import other_operand, sole_user
+from ..analysis.layers import MAX_SPREAD, may_be_quantized
 
 MAX_PIECES = 64  # the tracker follows no longer list of sizes
 # The Split copies every row. That costs more than the spared calls, unless the weights are small or rows are few.
@@ -35,6 +37,9 @@ def join_sibling_products(x: Value, weight: Constant, out: Value) -> dict[Value,
     )
     limit = MAX_JOINED_ELEMENTS_FOR_FEW_ROWS if product(out.shape[:-1]) <= FEW_ROWS else MAX_JOINED_ELEMENTS
     need(sum(product(node.inputs[1].shape) for node in siblings) <= limit, "they are too large")
+    if may_be_quantized(*siblings):
+        siblings = _of_like_magnitude(siblings)
+        need(root in siblings and len(siblings) > 1, "they are too uneven for a later quantization")
     operands = [x]
     for index, group in enumerate(zip(*(node.inputs[1:] for node in siblings)), 1):
         if _is_by_column(root, index):
@@ -54,7 +59,7 @@ def _is_sibling(node: Node, root: Node) -> bool:
         return False
     if op.is_available(node.out):  # an earlier product has had its turn
         return False
-    if (split := sole_user(node.out, "Split")) and len(split.outputs) > MAX_PIECES // 4:
+    if (split := sole_user(node.out, "Split")) and len(split.outputs) > 3:  # joined already
         return False
     weight, columns = node.inputs[1], node.out.facts.shape and node.out.shape[-1]
     if not weight.is_constant or weight.rank != 2 or weight.is_shared or 0 in weight.shape:
@@ -67,6 +72,13 @@ def _is_sibling(node: Node, root: Node) -> bool:
         else own is theirs
         for index, (own, theirs) in enumerate(zip(node.inputs, root.inputs))
     )
+
+
+def _of_like_magnitude(products: list[Node]) -> list[Node]:
+    """Those whose weights can share a quantizer's step size."""
+    sizes = [largest(node.inputs[1].array) for node in products]
+    usual = sorted(sizes)[len(sizes) // 2]
+    return [node for node, size in zip(products, sizes) if usual / MAX_SPREAD <= size <= usual * MAX_SPREAD]
 
 
 def _rows(node: Node) -> int:

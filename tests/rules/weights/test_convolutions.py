@@ -3,6 +3,10 @@ from rule_tables import cases, check
 X = "float[B,2,6] x"
 BYTES = "uint8[B,2,6] q | x = Cast<to=1>(q);"
 PAD = "p = Pad(x, [0,0,1,0,0,2]);"
+FIRST = "t = Transpose<perm=[0,2,1]>(p);"
+SWAP = "Transpose<perm=[1,0,2,3]>"
+TO_BATCH = f"t = {SWAP}(x); s = SpaceToDepth<blocksize=2>(t); b = {SWAP}(s);"
+TO_SPACE = f"u = {SWAP}(c); d = DepthToSpace<blocksize=2>(u); y = {SWAP}(d)"
 WINDOW = "kernel_shape=[3]"
 
 
@@ -16,7 +20,28 @@ fold_pad_into_conv
 - {X} | p = Pad<mode="edge">(x, [0,0,1,0,0,2]); y = Conv(p, W[3,2,3])
 - {X} | p = Pad(x, [0,0,-1,0,0,2]); y = Conv(p, W[3,2,3])
 - {X} | p = Pad(x, [0,1,1,0,0,2]); y = Conv(p, W[3,3,3])
++ float[B,2,T] x | {PAD} u = Unsqueeze(p, [2]); y = Conv(u, W[3,2,1,3]) | Unsqueeze Conv
++ float[B,T,2] x | p = Pad(x, [0,1,0,0,2,0]); {FIRST} y = Conv(t, W[3,2,3]) | Transpose Conv
++ float[B,T,2] x | p = Pad(x, [0,1,0,0,2,0]); {FIRST} u = Unsqueeze(t, [3]); y = Conv(u, W[3,2,3,1])
+- {X} | {PAD} {FIRST} y = Conv(t, W[3,9,1])
+- {X} | {PAD} r = Reshape(p, [0,2,3,3]); y = Conv(r, W[3,2,2,2])
+- float[B,T,2] x | p = Pad(x, [0,1,0,0,2,0]); {FIRST} y = Conv(t, W[3,2,3]); z = Sin(t)
+- {X}, float fill | p = Pad(x, [0,0,1,0,0,2], fill); y = Conv(p, W[3,2,3])
+dilate_conv
++ float[B,2,8,6] x | {TO_BATCH} c = Conv(b, W[3,2,3,2], W[3]); {TO_SPACE} | Conv
++ float[B,2,8,6] x | {TO_BATCH} c = Conv<pads=[1,0,0,2], dilations=[2,1]>(b, W[3,2,2,2]); {TO_SPACE} | Conv
++ float[B,12,2] x | r = Reshape(x, [-1,4,3,2]); t = Transpose<perm=[2,0,3,1]>(r); b = Reshape(t, [-1,2,4]);
+  c = Conv(b, W[5,2,3]); s = Reshape(c, [3,-1,5,2]); u = Transpose<perm=[1,3,0,2]>(s); y = Reshape(u, [-1,6,5])
+  | Transpose Conv Transpose
+- float[B,2,8,6] x | {TO_BATCH} c = Conv<strides=[2,2]>(b, W[3,2,2,2]); {TO_SPACE}
+- float[B,2,8,6] x | {TO_BATCH} c = Conv<auto_pad="SAME_UPPER">(b, W[3,2,2,2]); {TO_SPACE}
+- float[B,2,8,6] x | {TO_BATCH} y = Conv(b, W[3,2,2,2])
+- float[B,2,8,6] x | {TO_BATCH} c = Conv(b, W[3,2,2,2]); {TO_SPACE}; z = Sin(c)
++ float[1,2,8,6] x | {TO_BATCH} c = Conv(b, W[3,2,2,2]); {TO_SPACE.replace("size=2", 'size=2, mode="CRD"')}
+- float[B,2,8,6] x | r = Reshape(x, [-1,2,2,4,6]); t = Transpose<perm=[2,0,1,3,4]>(r); b = Reshape(t, [-1,2,4,6]);
+  c = Conv(b, W[3,2,2,2]); y = Transpose(c)
 fold_pad_into_pool
++ float[B,6,2] x | p = Pad(x, [0,1,0,0,2,0]); {FIRST} y = AveragePool<{WINDOW}>(t) | Transpose AveragePool
 + {X} | {PAD} y = AveragePool<{WINDOW}>(p) | AveragePool
 + {BYTES} p = Pad(x, [0,0,1,0,0,2], -inf); y = MaxPool<{WINDOW}, pads=[1,0]>(p) | Cast MaxPool
 - {X} | p = Pad(x, [0,0,1,0,0,2], -inf); y = MaxPool<{WINDOW}>(p)

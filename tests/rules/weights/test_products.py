@@ -43,6 +43,12 @@ cut_before_multiplying
 - float[B,S,4] x | m = MatMul(x, W[4,6]); y = Gather<axis=2>(m, 1)
 - float[B,2,4] x | m = MatMul(x, W[4,6]); y = Gather<axis=1>(m, [1,0,1,1])
 - float[B,S,4] x, int8[4,6] q | w = DequantizeLinear(q, 0.5); m = MatMul(x, w); y = Slice(m, [0], [1], [1])
+drop_zero_bias
++ float[B,2,5] x | b = Mul(W[3], 0.0); y = Conv(x, W[3,2,2], b) | Conv
++ float[B,4] x | y = Gemm<transB=1>(x, W[3,4], 0.0) | Gemm
+- float[B,4] x | y = Gemm(x, W[4,3], 0.0) | @9
+- float[B,4] x | y = Gemm(x, W[4,3], W[3])
+- float[B,K] x, float[K,3] w | y = Gemm(x, w, 0.0)
 simplify_einsum
 + float[2,3,4] x | y = Einsum<equation="abc->cab">(x) | Transpose
 + float[2,3,4] x, float[2,4,5] w | y = Einsum<equation="bij, bjk -> bik">(x, w) | MatMul

@@ -13,6 +13,10 @@ PRODUCT = "m = MatMul(x, W[4,6]);"
 HEADS = f"{PRODUCT} r = Reshape(m, [0,3,3,2]); q = Transpose<perm=[0,2,1,3]>(r);"
 ROTATED = f"""{HEADS} a, b = Split<axis=3>(q, [1,1]); n = Neg(b); t = Concat<axis=3>(n, a);
     u = Mul(q, cos); v = Mul(sin, t); s = Add(u, v);"""
+WIDE = "float[B,130] x"
+EVEN = "g = Sigmoid(W[130]); s = Add(g, 1.0);"
+TINY_ROW = "r = Mul(W[1,6], 1e-36); w = Concat<axis=0>(r, W[1,6]);"
+FIRST = "t = Transpose<perm=[0,2,1]>(b);"
 TABLES = f"{X}, float[3,2] cos, float[3,2] sin"
 
 
@@ -66,7 +70,23 @@ fold_into_earlier_weights
 - {X} | w = Mul(W[4,6], 1e30); m = MatMul(x, w); y = Mul(m, 1e-30)
 - {IMAGE} | b = Mul(W[2], inf); c = Conv(x, W[2,4,1], b); y = Mul(c, W[2,1])
 - {IMAGE} | {CONV} v = Mul(W[6], 0.0); y = BatchNormalization<epsilon=0.0>(c, W[6], W[6], W[6], v)
++ {IMAGE} | {CONV} y = Neg(c) | Conv
++ {X} | n = Neg(x); y = Mul(n, W[4]) | Mul
++ {IMAGE}, float[6,4,1] w | c = Conv(x, w); y = Add(c, W[6,1]) | Conv
++ {IMAGE}, float[4,3,2] w | c = ConvTranspose<group=2>(x, w, W[6]); y = Sub(c, W[6,1]) | ConvTranspose
+- {IMAGE}, float[6,4,1] w | c = Conv(x, w); y = Mul(c, W[6,1])
+- {IMAGE}, int8[6,4,1] q | w = DequantizeLinear(q, 0.5); c = Conv(x, w); y = Add(c, W[6,1])
++ {X} | {PRODUCT} t = Transpose<perm=[0,2,1]>(m); {batch_norm("t", 6).replace("y =", "n =")};
+  y = Transpose<perm=[0,2,1]>(n) | MatMul Add
+- {X} | a = Sub(x, 250.0); y = Add(a, 0.1)
++ {X} | {PRODUCT} a = Sub(m, 250.0); y = Add(a, 0.1) | MatMul Add
+- int64[N] x | g = Gather(W[9,4], x); a = Sub(g, 250.0); y = Mul(a, 3.0)
+- {X} | w = Mul(W[4,6], 1e-36); m = MatMul(x, w); y = Mul(m, 1e-6)
+- float[B,2] x | {TINY_ROW} m = MatMul(x, w); y = Mul(m, 1e-6)
++ {WIDE} | m = MatMul(x, W[130,130]); {EVEN} y = Mul(m, s) | MatMul
+- {WIDE} | m = MatMul(x, W[130,130]); y = Mul(m, W[130])
 fold_across_split
+- {WIDE} | m = MatMul(x, W[130,130]); a, z = Split<axis=1>(m, [65,65]); y = Mul(a, 0.125)
 + {X} | {PRODUCT} a, z = Split<axis=2>(m, [2,4]); t = Transpose(a); y = Mul(t, 0.5) | MatMul Split Transpose
 + {IMAGE} | {CONV} a, z = Split<axis=1>(c, [2,4]); y = Add(a, 1.0) | Conv Split
 - {X} | {PRODUCT} a, z = Split<axis=1>(m, [1,2]); y = Mul(a, 0.5)
@@ -86,6 +106,19 @@ fold_into_later_weights
 + {X} | a = Mul(x, W[4]); y = MatMul(a, W[4,2]); z = MatMul(a, W[4,3]) | MatMul MatMul
 + {X} | a = Sub(x, W[4]); m = MatMul(a, W[4,2]); y = Add(m, W[2]) | MatMul Add
 + float[B,4] x | a = Sub(W[4], x); y = Gemm<transB=1, alpha=2.0, beta=0.5>(a, W[3,4], W[3]) | Gemm
++ {IMAGE} | a = Neg(x); y = Conv<pads=[1,1]>(a, W[6,4,3]) | Conv
++ {X} | a = Mul(x, W[4]); b = Add(a, W[4]); {FIRST} y = Conv(t, W[6,4,3]) | Transpose Conv
++ {X} | a = Mul(x, W[4]); b = Add(a, W[4]); {FIRST} y = Conv<pads=[1,1]>(t, W[6,4,3]) | Add Transpose Conv
++ {X} | a = Add(x, W[3,1]); f = Flatten(a); y = Gemm(f, W[12,2], W[2]) | Flatten Gemm
+- {X} | a = Mul(x, W[4]); f = Reshape(a, [0,6,2]); y = MatMul(f, W[2,2])
+- {X} | b = Add(x, W[3,1]); {FIRST} y = Conv(t, W[6,4,3])
+- {IMAGE} | a = Add(x, 1.0); r = Reshape(a, [0,2,10]); n = Relu(r); y = Conv(n, W[6,2,3])
++ uint8[B,4,5] q | x = Cast<to=1>(q); a = Sub(x, 127.5); y = Conv(a, W[6,4,3]) | Cast Conv
+- uint8[B,4,5] q | x = Cast<to=1>(q); a = Sub(x, 300.0); y = Conv(a, W[6,4,3])
+- {IMAGE} | a = Sub(x, 127.5); y = Conv(a, W[6,4,3])
+- {X} | w = Mul(W[4,6], 1e-36); a = Mul(x, 1e-6); y = MatMul(a, w)
++ {WIDE} | {EVEN} a = Mul(x, s); y = MatMul(a, W[130,130]) | MatMul
+- {WIDE} | a = Mul(x, W[130]); y = MatMul(a, W[130,130])
 - {IMAGE} | a = Add(x, 1.0); y = Conv<pads=[1,1]>(a, W[6,4,3])
 - {IMAGE} | a = Add(x, 1.0); y = Conv<auto_pad="SAME_LOWER">(a, W[6,4,3])
 - {IMAGE} | a = Add(x, 1.0); y = ConvTranspose(a, W[4,2,3])

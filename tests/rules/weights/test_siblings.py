@@ -22,6 +22,8 @@ join_sibling_products
 - float[B,4] x | a = Gemm<alpha=2.0>(x, W[4,2]); b = Gemm(x, W[4,3]); c = Gemm(x, W[4,3]); {USE}
 - float[B,S,512] x | a = MatMul(x, W[512,99]); b = MatMul(x, W[512,99]); c = MatMul(x, W[512,99]); {USE}
 + float[1,512] x | a = MatMul(x, W[512,99]); b = MatMul(x, W[512,99]); c = MatMul(x, W[512,99]); {USE}
+- float[1,512] x | w = Mul(W[512,99], 0.1); a = MatMul(x, w); v = Mul(W[512,99], 9.0); b = MatMul(x, v);
+  c = MatMul(x, W[512,99]); {USE}
 - {X} | y = MatMul(x, W[4,2]); z = MatMul(x, W[4,3])
 - {X}, float[4,2] w | {THREE.replace("W[4,2]", "w")} {USE}
 - {X}, float[B,S,4] t | w = Neg(W[4,2]); {THREE.replace("W[4,2]", "w")} d = MatMul(t, w); y = Pow(a, d);

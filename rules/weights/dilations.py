@@ -1,0 +1,95 @@
+"""TensorFlow spells a dilated convolution as a plain one on an image whose phases have moved into the batch."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rewriter import Node, Phase, Unshared, Value, need, op, product, reshape, rule, static
+
+from ..analysis.cuts import LAYOUTS
+from ..analysis.formulas import sole_user
+from ..analysis.index_maps import Factor, IndexMap, index_map, joined
+
+SHUFFLES = LAYOUTS | {"SpaceToDepth", "DepthToSpace"}
+MAX_SHUFFLES = 3  # on either side: any run of views and Transposes has become as short
+
+
+@rule("Conv(x := (Transpose | View)(*_), *weights, **attributes)", group="convolutions", phase=Phase.FUSE)
+def dilate_conv(x: Unshared, weights: list[Value], attributes: Any, out: Value) -> dict[Value, Value]:
+    """A Conv between space to batch and batch to space is a dilated Conv."""
+    need(x.op != "Transpose" or x.producer.inputs[0].op in SHUFFLES, "no axis is split")
+    need(max(attributes.get("strides", [1])) == 1, "it has strides")
+    need(attributes["auto_pad"] in ("NOTSET", "VALID"), "it computes its own padding")
+    ahead, behind = _shuffles_ahead(x), _shuffles_behind(out)
+    need(behind, "the result is not put together again")
+    source = ahead[0].inputs[0]
+    split = index_map(_replayed(ahead, source))
+    need(split.source is source and (axes := split.axes()), "the shuffle cannot be followed")
+    batch, channels, *space = axes or ()
+    phases = [_phase_of(axis, batch, axes or []) for axis in space]
+    steps = [static(product(factor.size for factor in phase)) for phase in phases]
+    sizes = [size * step for size, step in zip(x.shape[2:], steps)]
+    need(max(steps) > 1, "no phase is in the batch")
+    need(all(step == 1 or size in source.shape for size, step in zip(sizes, steps)), "no axis is split")
+    items = [factor for factor in batch if [factor] not in phases]
+    order = [*items, *channels, *(factor for axis, phase in zip(space, phases) for factor in axis + phase)]
+    image = IndexMap(source, joined(order), (product(item.size for item in items), x.shape[1], *sizes))
+    dilations = [own * step for own, step in zip(attributes.get("dilations") or [1] * len(steps), steps)]
+    pads = [pad * step for pad, step in zip(attributes.get("pads", ()), steps * 2)]
+    y = op.Conv(image.build(), *weights, **{**attributes, "dilations": dilations, "pads": pads or None})
+    result = index_map(_replayed(behind, _split_again(y, batch, items, phases, out)))
+    need(result.source is y, "the shuffle cannot be followed")
+    need(image.cost + result.cost < len(ahead) + len(behind), "it would take as many nodes")
+    return {behind[-1].out: result.build()}
+
+
+def _shuffles_ahead(x: Value) -> list[Node]:
+    nodes: list[Node] = []
+    while len(nodes) < MAX_SHUFFLES and x.op in SHUFFLES and not x.is_shared:
+        nodes.insert(0, x.producer)
+        x = x.producer.inputs[0]
+    return nodes
+
+
+def _shuffles_behind(x: Value) -> list[Node]:
+    nodes: list[Node] = []
+    while len(nodes) < MAX_SHUFFLES and (user := sole_user(x, *SHUFFLES)) and user.graph is x.producer.graph:
+        nodes.append(user)
+        x = user.out
+    return nodes
+
+
+def _replayed(nodes: list[Node], x: Value) -> Value:
+    """What the nodes make of x, in views and Transposes alone."""
+    for node in nodes:
+        if node.op in LAYOUTS:
+            x = op.like(node, x, *node.inputs[1:])
+            continue
+        block = node.attrs["blocksize"]
+        if node.op == "SpaceToDepth":
+            shape = (*x.shape[:2], node.out.shape[2], block, node.out.shape[3], block)
+            perm = [0, 3, 5, 1, 2, 4]
+        elif node.attrs.get("mode") == "CRD":
+            shape, perm = (*node.out.shape[:2], block, block, *x.shape[2:]), [0, 1, 4, 2, 5, 3]
+        else:
+            shape, perm = (x.shape[0], block, block, node.out.shape[1], *x.shape[2:]), [0, 3, 4, 1, 5, 2]
+        x = reshape(op.Transpose(reshape(x, shape), perm=perm), node.out.shape)
+    return x
+
+
+def _phase_of(axis: list[Factor], batch: list[Factor], axes: list[list[Factor]]) -> list[Factor]:
+    """The factor that follows a spatial axis in the source, if it is in the batch."""
+    stored = sorted((factor for each in axes for factor in each), key=lambda factor: factor.place or ())
+    following = stored[stored.index(axis[-1]) + 1 :][:1] if axis else []
+    return [factor for factor in following if factor in batch]
+
+
+def _split_again(
+    y: Value, batch: list[Factor], items: list[Factor], phases: list[list[Factor]], like: Value
+) -> Value:
+    """The dilated Conv's result with its phases in the batch, as the plain Conv gave it."""
+    parts = [*items, Factor(like.shape[1], None)]
+    for size, phase in zip(like.shape[2:], phases):
+        parts += [Factor(size, None), *phase]
+    perm = [*map(parts.index, batch), *(axis for axis, part in enumerate(parts) if part.place is None)]
+    return reshape(op.Transpose(reshape(y, [part.size for part in parts]), perm=perm), like.shape)
