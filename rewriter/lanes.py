@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from .graph.nodes import Declined, Node, Value
 from .operators import ELEMENTWISE, REDUCTIONS
@@ -21,6 +21,7 @@ class Lane(NamedTuple):
 
 
 Finder: TypeAlias = Callable[[Node], Iterable[Lane]]
+F = TypeVar("F", bound=Finder)
 _FINDERS: dict[str, Finder] = {}
 
 
@@ -37,8 +38,8 @@ def has_lanes(op: str) -> bool:
     return op in _FINDERS
 
 
-def _finds(names: str, *more: str) -> Callable[[Finder], Finder]:
-    def register(finder: Finder) -> Finder:
+def _finds(names: str, *more: str) -> Callable[[F], F]:
+    def register(finder: F) -> F:
         _FINDERS.update(dict.fromkeys([*names.split(), *more], finder))
         return finder
 

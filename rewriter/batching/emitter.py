@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias, cast
 
@@ -62,12 +62,11 @@ class Emitter:
         return self.vector(entries, vector.dtype)
 
     def product(self, *factors: Entry) -> Entry:
-        def times(a: Entry, b: Entry) -> Entry:
-            if isinstance(a, int) and isinstance(b, int):
-                return a * b
-            return b if a == 1 else a if b == 1 else self.emit("Mul", a, b)
-
-        return functools.reduce(times, factors, 1)
+        result: Entry = math.prod(factor for factor in factors if isinstance(factor, int))
+        for factor in factors:
+            if not isinstance(factor, int):
+                result = factor if result == 1 else self.emit("Mul", result, factor)
+        return result
 
     def dim(self, value: Value, axis: int) -> Entry:
         """The size of one item."""
