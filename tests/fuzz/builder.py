@@ -52,6 +52,7 @@ class Builder(random.Random):
         self.functions: list[onnx.FunctionProto] = []
         self.other_opsets: dict[str, int] = {}  # by domain
         self.values: dict[str, Value] = {}
+        self.broadcasts_unequal_dims = False
         self.counter = itertools.count()
         self.dims = [self.new_dim(size) for size in self.sample([2, 3, 4, 5], 3)]
 
@@ -273,6 +274,7 @@ class Builder(random.Random):
         for dims in itertools.zip_longest(*map(reversed, shapes), fillvalue=1):
             distinct = set(dims) - {1}
             if len(distinct) > 1:
+                self.broadcasts_unequal_dims = True
                 self.require(lambda *sizes: len(set(sizes) - {1}) <= 1, *dims)
                 distinct = {combine(lambda *sizes: max(set(sizes) - {1}, default=1), *dims)}
             result.append(distinct.pop() if distinct else 1)

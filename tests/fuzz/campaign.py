@@ -75,14 +75,14 @@ def example(seed: int) -> str:
     hits = Counter()
     with contextlib.suppress(Died):
         hits = apart(rules_that_fire, case)
-    heading = f"seed {seed}{f' at opset={case.opset}' if case.opset else ''}: {fault.details}"
+    heading = f"seed {seed}{f' with {case.options}' if case.options else ''}: {fault.details}"
     return f"{heading}\nrules: {', '.join(hits) or 'none'}\n{onnx.printer.to_text(case.model)}\n"
 
 
 def rules_that_fire(case: Case) -> Counter[str]:
     hits = Counter()
     with contextlib.suppress(Fault):
-        optimize(case, case.model, hits)
+        optimize(case.model, case.options, hits)
     return hits
 
 

@@ -1,7 +1,6 @@
 """Hold the optimizer to its promise on one generated case."""
 
 import contextlib
-import dataclasses
 import re
 import traceback
 import warnings
@@ -13,11 +12,10 @@ import numpy as np
 import onnx
 
 import rewriter
-from rewriter.interop import to_bundle
-from rewriter.opsets import newest_runnable_opset
+from rewriter.testing import operators
 
 from . import limits, rounding
-from .generate import Case
+from .generate import FUSING_OPSET, Case
 from .isolation import Died, apart
 from .runtime import run, session, with_inner_outputs
 from .shapes import contradiction
@@ -64,23 +62,40 @@ def check_shapes(kind: str, model: onnx.ModelProto, runs: Runs) -> None:
             raise Fault(kind, how)
 
 
+def opset_of(model: onnx.ModelProto) -> int | None:
+    return next((entry.version for entry in model.opset_import if not entry.domain), None)
+
+
 def check_interface(case: Case, result: onnx.ModelProto) -> None:
-    def interface(model: onnx.ModelProto, opset: int | None = None) -> list:
+    def interface(model: onnx.ModelProto) -> list:
         values = [*model.graph.input, *model.graph.output]
         types = [(value.name, value.type.tensor_type.elem_type) for value in values]
         fixed = [[dim.dim_value for dim in value.type.tensor_type.shape.dim] for value in model.graph.input]
-        return [types, fixed, opset or {entry.domain: entry.version for entry in model.opset_import}.get("")]
+        return [types, fixed]
 
-    opset = case.opset and min(case.opset, newest_runnable_opset(to_bundle(case.model))[0])
-    before, after = interface(case.model, opset), interface(result)
-    if before != after:
+    if (before := interface(case.model)) != (after := interface(result)):
         raise Fault("the interface changes", f"{before} becomes {after}")
+    old, new = opset_of(case.model), opset_of(result)
+    asked = case.options.get("opset", old)  # on the way up, a kernel's last opset may be in the way
+    if "target" not in case.options and not min(old, asked) <= new <= asked:
+        raise Fault("the opset is wrong", f"{old} becomes {new}")
+    if left := set(case.options.get("without", ())) & operators(result).keys():
+        raise Fault("an operator that was to go is still there", str(left))
 
 
 def checker_complaint(model: onnx.ModelProto) -> str | None:
     try:
         onnx.checker.check_model(model, full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        return str(error).strip()
+    return None
+
+
+def default_refusal(model: onnx.ModelProto) -> str | None:
+    """Why onnxruntime does not load the model with its own optimizations on."""
+    try:
+        session(model, optimizes=True)
+    except Exception as error:
         return str(error).strip()
     return None
 
@@ -94,11 +109,14 @@ def check_output(case: Case, index: int, name: str, want: np.ndarray, got: np.nd
         raise fault("wrong shape", f"is {got.dtype}{list(got.shape)}, not {want.dtype}{list(want.shape)}")
     if want.tobytes() == got.tobytes():
         return
-    if want.dtype.kind != "f":
+    tolerance = case.values[name].tolerance
+    if want.dtype.kind != "f" and not tolerance:
         wrong = want != got
-    else:
-        tolerance = case.values[name].tolerance
-        gaps, allowed = rounding.gaps(want, got), rounding.allowance(want, tolerance)
+    else:  # an integer that is made of a rounded float gets no allowance, but may be sensitive
+        gaps, allowed = (
+            rounding.gaps(want, got),
+            rounding.allowance(want, tolerance) * (want.dtype.kind == "f"),
+        )
         if tolerance and (gaps > allowed).any():
             allowed += rounding.sensitivity(case, case.feeds[index], name, want)
         wrong = gaps > allowed
@@ -108,18 +126,20 @@ def check_output(case: Case, index: int, name: str, want: np.ndarray, got: np.nd
         raise fault(kind, f"has {got[wrong][:4]} for {want[wrong][:4]}")
 
 
-def check_result(case: Case, result: onnx.ModelProto, runs: Runs, excused: Counter) -> None:
+def check_result(case: Case, result: onnx.ModelProto, runs: Runs, excused: Counter, is_warned: bool) -> None:
     check_interface(case, result)
     if (complaint := checker_complaint(result)) and not checker_complaint(case.model):
         raise Fault("onnx's checker refuses the result", complaint)
     with blame_exceptions_on("loading the result"):
         runner = session(result)
+    if (refusal := default_refusal(result)) and not default_refusal(case.model):
+        raise Fault("a default session refuses the result", refusal)
     for index, expected in runs.items():
         try:
             with blame_exceptions_on("running the result"):
                 outputs = run(runner, case.feeds[index])
         except Fault as fault:
-            if not limits.is_empty_attention(fault):
+            if not (is_warned and limits.is_empty_attention(fault)):
                 raise
             excused[limits.EMPTY_ATTENTION] += 1
             continue
@@ -127,19 +147,21 @@ def check_result(case: Case, result: onnx.ModelProto, runs: Runs, excused: Count
             for name, got in outputs.items():
                 check_output(case, index, name, expected[name], got)
         except Fault:
-            if not (limit := limits.limit_met(case.model, result, case.feeds[index], expected)):
+            if not (limit := limits.limit_met(case.model, result, case.feeds[index], expected, is_warned)):
                 raise
             excused[limit] += 1
         check_shapes("the result declares a wrong shape", result, {index: case.feeds[index] | outputs})
 
 
-def optimize(case: Case, model: onnx.ModelProto, hits: Counter) -> onnx.ModelProto:
-    report = rewriter.Report()
-    with blame_exceptions_on("optimize"), warnings.catch_warnings():
+def optimize(model: onnx.ModelProto, options: dict, hits: Counter) -> tuple[onnx.ModelProto | None, bool]:
+    """The result, unless an option cannot be met, and whether the report warns of a limit."""
+    report, result = rewriter.Report(), None
+    refusals = [rewriter.OptionError] if options and options.get("opset") != FUSING_OPSET else []
+    with blame_exceptions_on("optimize"), warnings.catch_warnings(), contextlib.suppress(*refusals):
         warnings.filterwarnings("ignore", "The result is at opset")
-        result = rewriter.optimize(model, opset=case.opset, report=report)
+        result = rewriter.optimize(model, report=report, **options)
     hits.update(report.hits)
-    return result
+    return result, bool(options and report.limits)
 
 
 def check(case: Case, runs: Runs, hits: Counter, excused: Counter) -> None:
@@ -148,11 +170,14 @@ def check(case: Case, runs: Runs, hits: Counter, excused: Counter) -> None:
     with blame_exceptions_on("infer_shapes"):
         annotated = rewriter.infer_shapes(case.model)
     check_shapes("infer_shapes is wrong", annotated, runs)
-    result = optimize(case, case.model, hits)
+    result, is_warned = optimize(case.model, case.options, hits)
     if case.model.SerializeToString() != before:
         raise Fault("the caller's model changes", "")
-    check_result(case, result, runs, excused)
-    if optimize(dataclasses.replace(case, opset=None), result, late_hits := Counter()) != result:
+    if result is None:
+        excused["an option was refused"] += 1
+        return
+    check_result(case, result, runs, excused, is_warned)
+    if optimize(result, case.options, late_hits := Counter())[0] != result:
         raise Fault("a second run changes the model", f"by {sorted(late_hits) or 'no rule'}")
 
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import onnx
 from onnx import helper
 
+from rewriter.targets import TARGETS
+
 from .builder import Builder, Unfit
 from .motifs import MOTIFS
 from .motifs.control import DOMAIN
@@ -14,6 +16,7 @@ from .sizes import Dim, is_static
 from .value import Value
 
 FUSING_OPSET = 23
+OLD_OPSETS = [11, 11, 12, 13, 13, 15, 17]
 
 
 @dataclass
@@ -23,7 +26,7 @@ class Case:
     feeds: dict[int, Feed]  # by run
     values: dict[str, Value]  # what the generator knows, by name
     dim_names: dict[Dim, str]
-    opset: int | None  # to convert to
+    options: dict  # of `optimize`
 
     def declare(self, value: Value) -> onnx.ValueInfoProto:
         """As an input. Dims that are equal in every run share a name."""
@@ -49,6 +52,26 @@ def hide_dim_names(g: Builder, graph: onnx.GraphProto) -> None:
                 dim.dim_param = "?"
 
 
+def reuse_one_name(g: Builder, graph: onnx.GraphProto) -> None:
+    """Runtimes do not check names. Axes of one name that broadcast have to be equal, though."""
+    for dim in (dim for value in graph.input for dim in value.type.tensor_type.shape.dim):
+        if dim.dim_param and not g.broadcasts_unequal_dims:
+            dim.dim_param = "length"
+
+
+def choose_options(g: Builder, model: onnx.ModelProto) -> dict:
+    if g.chance(0.2):
+        return {"opset": FUSING_OPSET} if g.opset <= FUSING_OPSET else {}
+    if g.chance(0.1):
+        return {"target": "onnxruntime"}
+    if g.chance(0.1):
+        return {"target": g.choice(sorted(TARGETS))}
+    if g.chance(0.06) and (older := [opset for opset in OLD_OPSETS if opset < g.opset]):
+        return {"opset": g.choice(older)}
+    present = sorted({node.op_type for node in model.graph.node if not node.domain} - {"Constant"})
+    return {"without": g.sample(present, 1)} if present and g.chance(0.06) else {}
+
+
 def generate(seed: int) -> Case:
     g = Builder(seed)
     size = g.choice([3, 6, 10, 16, 24])
@@ -65,9 +88,10 @@ def generate(seed: int) -> Case:
     graph = helper.make_graph(g.scope.nodes, f"seed{seed}", [], outputs, g.scope.initializers)
     model = helper.make_model(graph, opset_imports=opsets, functions=g.functions, ir_version=ir_version)
     feeds = {run: {value.name: fed[run] for value, fed in g.inputs.items()} for run in sorted(g.valid_runs)}
-    opset = FUSING_OPSET if g.opset < FUSING_OPSET and g.chance(0.2) else None
-    case = Case(seed, model, feeds, g.values, {}, opset)
+    case = Case(seed, model, feeds, g.values, {}, choose_options(g, model))
     model.graph.input.extend(map(case.declare, g.inputs))
     if g.chance(0.15):
         hide_dim_names(g, model.graph)
+    elif g.chance(0.15):
+        reuse_one_name(g, model.graph)
     return case

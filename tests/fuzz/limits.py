@@ -19,9 +19,18 @@ def is_empty_attention(error: Exception) -> bool:
     return bool(re.search(r"running Attention node.*(batch_size|sequence_length) > 0 was false", str(error)))
 
 
-def limit_met(original: onnx.ModelProto, result: onnx.ModelProto, feed: Feed, arrays: Arrays) -> str | None:
-    """The limit that explains why the outputs differ. `arrays` has the original's inner values."""
-    if any(node.op_type == "Attention" for node in result.graph.node) and hides_scores(original, arrays):
+def limit_met(
+    original: onnx.ModelProto, result: onnx.ModelProto, feed: Feed, arrays: Arrays, is_warned: bool
+) -> str | None:
+    """The limit that explains why the outputs differ. `arrays` has the original's inner values.
+
+    A kernel's limits count only if the report has warned of them, which it never does without an option.
+    """
+    if (
+        is_warned
+        and any("Attention" in node.op_type for node in result.graph.node)
+        and hides_scores(original, arrays)
+    ):
         return "Attention shows a hidden NaN"
     if overflows_near_the_top(original, arrays):
         return "an overflow near the largest float is not repeated"

@@ -40,9 +40,10 @@ def can_run(operator: str, opset: int, dtype: np.dtype | None, operand: int) -> 
     return any(usable & set(kernel.type_constraints.get(formal.type_str, usable)) for kernel in kernels)
 
 
-def session(model: onnx.ModelProto) -> ort.InferenceSession:
+def session(model: onnx.ModelProto, optimizes: bool = False) -> ort.InferenceSession:
     options = ort.SessionOptions()
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if not optimizes:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
     options.intra_op_num_threads = 1
     options.enable_cpu_mem_arena = options.enable_mem_pattern = False  # they only pay over many runs

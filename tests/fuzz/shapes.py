@@ -49,8 +49,19 @@ def claimed_size(
         return repr(error)
 
 
+def reused_names(model: onnx.ModelProto, arrays: dict[str, np.ndarray]) -> set[str]:
+    """The names that the inputs themselves give to several sizes, and that therefore claim nothing."""
+    seen = {
+        (dim.dim_param, size)
+        for value in model.graph.input
+        for dim, size in zip(value.type.tensor_type.shape.dim, np.shape(arrays.get(value.name)))
+    }
+    return {name for name, size in seen if any(name == other and size != rival for other, rival in seen)}
+
+
 def contradiction(model: onnx.ModelProto, arrays: dict[str, np.ndarray]) -> str | None:
     sizes = {}
+    reused = reused_names(model, arrays)
     for value in (*model.graph.input, *model.graph.value_info, *model.graph.output):
         array, tensor = arrays.get(value.name), value.type.tensor_type
         if not isinstance(array, np.ndarray):
@@ -58,7 +69,10 @@ def contradiction(model: onnx.ModelProto, arrays: dict[str, np.ndarray]) -> str 
         right = tensor.elem_type in (0, element_type(array.dtype))
         if right and tensor.HasField("shape"):
             dims = tensor.shape.dim
-            claimed = tuple(claimed_size(dim, size, sizes) for dim, size in zip(dims, array.shape))
+            claimed = tuple(
+                size if reused & set(re.findall(r"\w+", dim.dim_param)) else claimed_size(dim, size, sizes)
+                for dim, size in zip(dims, array.shape)
+            )
             right = len(dims) == array.ndim and claimed == array.shape
         if not right:
             known = {name: int(size) for name, size in sizes.items()}

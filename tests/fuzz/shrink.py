@@ -5,15 +5,10 @@ from collections.abc import Iterator
 
 import onnx
 
+from rewriter.graph.protos import all_nodes
+
 from .check import Fault, Runs, examine_apart
 from .generate import Case
-
-
-def nodes_within(nodes) -> Iterator[onnx.NodeProto]:
-    for node in nodes:
-        yield node
-        for attribute in node.attribute:
-            yield from nodes_within(attribute.g.node)
 
 
 def keep_only(items, wanted) -> None:
@@ -47,7 +42,7 @@ def variant(case: Case, runs: Runs, outputs: list[str], cut: tuple[str, ...] = (
     graph.input.extend(case.declare(case.values[name]) for name in cut)
     needed = prune(graph, set(cut))
     keep_only(graph.input, lambda value: value.name in needed)
-    called = {node.op_type for body in (graph, *model.functions) for node in nodes_within(body.node)}
+    called = {node.op_type for body in (graph, *model.functions) for node in all_nodes(body.node)}
     keep_only(model.functions, lambda function: function.name in called)
     feeds = {
         index: {value.name: arrays[value.name] for value in graph.input} for index, arrays in runs.items()
@@ -62,8 +57,8 @@ def candidates(case: Case, runs: Runs) -> Iterator[Case]:
         for node in case.model.graph.node
         if node.op_type != "Constant" and case.values[node.output[0]].shape is not None
     ]
-    if case.opset:
-        yield dataclasses.replace(case, opset=None)
+    if case.options:
+        yield dataclasses.replace(case, options={})
     yield from (variant(case, runs, [names[0]]) for names in steps)
     if len(outputs) > 1:
         yield from (variant(case, runs, [kept for kept in outputs if kept != name]) for name in outputs)
@@ -72,7 +67,7 @@ def candidates(case: Case, runs: Runs) -> Iterator[Case]:
 
 def weight(case: Case) -> int:
     graph = case.model.graph
-    return 2 * len(list(nodes_within(graph.node))) + len(graph.output) + bool(case.opset)
+    return 2 * len(list(all_nodes(graph.node))) + len(graph.output) + bool(case.options)
 
 
 def shrink(case: Case) -> tuple[Case, Fault | None]:
