@@ -59,7 +59,7 @@ def _divided(a: Size, b: int) -> tuple[Size, Dim | None]:
     """`a // b`, for a positive `b`, as a polynomial plus at most one floor division."""
     if isinstance(a, int):
         return a // b, None
-    whole = polynomial(tuple((monomial, factor // b) for monomial, factor in a.terms), a.constant // b)
+    whole = _each_divided(a, b)
     rest = a - whole * b
     if isinstance(rest, int):
         return whole, None
@@ -69,10 +69,13 @@ def _divided(a: Size, b: int) -> tuple[Size, Dim | None]:
     return whole + more, atom
 
 
+def _each_divided(a: Dim, b: int) -> Size:
+    return polynomial({monomial: factor // b for monomial, factor in (*a.terms, ((), a.constant))})
+
+
 def _simpler_division(a: Dim, b: int) -> tuple[Size, int] | None:
     if (common := math.gcd(b, *(factor for _, factor in a.terms))) > 1:
-        terms = tuple((monomial, factor // common) for monomial, factor in a.terms)
-        return polynomial(terms, a.constant // common), b // common
+        return _each_divided(a, common), b // common
     for (atom, *others), factor in a.terms:
         if (
             atom.kind is Kind.FLOOR

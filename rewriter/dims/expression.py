@@ -1,29 +1,35 @@
-"""Dims as polynomials over atoms. sympy does the sums and products; we intern and memoize its results.
+"""Dims as polynomials over atoms, each of which exists once.
 
-An atom is a symbol, or a floor division, minimum, maximum or broadcast of dims. sympy sees each as a plain
-symbol, because its own floor, Min and Max cost a millisecond a call.
+An atom is a symbol, or a floor division, minimum, maximum or broadcast of dims.
 """
 
 from __future__ import annotations
 
 import enum
 import functools
+import operator
 import weakref
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Protocol, TypeAlias
 
-import sympy
-import sympy.tensor.tensor  # sympy would import this in the middle of the first sum
-
-if TYPE_CHECKING:
-    from .knowledge import Knowledge
+from .terms import Factors, added, divided, multiplied, order_of
 
 MAX_COMPLEXITY = 120  # atoms and terms in one dim, counted through nesting
 MAX_COEFFICIENT = 1 << 64
 
-ACTIVE_KNOWLEDGE: ContextVar[Knowledge] = ContextVar("knowledge")
 memoized = functools.lru_cache(maxsize=1 << 14)
+
+
+class Context(Protocol):
+    """Answers what a dim cannot tell from its own terms."""
+
+    def at_most(self, a: Size, b: Size) -> bool: ...
+
+    def floor_div(self, a: Size, b: Size) -> Size: ...
+
+
+ACTIVE_KNOWLEDGE: ContextVar[Context] = ContextVar("knowledge")
 
 
 class TooComplexError(Exception):
@@ -51,19 +57,19 @@ class Dim:
         "args",
         "complexity",
         "constant",
-        "expr",
         "is_inner",
         "kind",
         "name",
+        "order",
         "symbols",
         "terms",
     )
     __array_ufunc__ = None  # numpy scalars defer to our operators
-    expr: sympy.Expr
     kind: Kind
-    name: str  # of an atom; also its sort key
+    name: str  # of an atom
+    order: tuple[str, int]  # of an atom among all others
     args: tuple[Size, ...]  # of an atom that is not a symbol
-    terms: tuple[tuple[Monomial, int], ...]
+    terms: tuple[tuple[tuple[Dim, ...], int], ...]  # monomials and their factors
     constant: int
     symbols: frozenset[Dim]
     is_inner: bool  # involves a symbol that was born inside the graph and is no input's dim
@@ -112,9 +118,16 @@ class Dim:
         return ACTIVE_KNOWLEDGE.get().at_most(self, other - 1)
 
     def __repr__(self) -> str:
-        from .spelling import text_of
-
-        return text_of(self)
+        if self.kind is not Kind.POLYNOMIAL:
+            return _text_of_atom(self)
+        parts = []
+        for monomial, factor in sorted(self.terms, key=lambda term: term[1] < 0):
+            number = [] if abs(factor) == 1 else [abs(factor)]
+            parts.append((factor, "*".join(map(str, [*number, *monomial]))))
+        if self.constant:
+            parts.append((self.constant, str(abs(self.constant))))
+        text = "".join(f" {'-' if sign < 0 else '+'} {part}" for sign, part in parts)
+        return text[3:] if parts[0][0] > 0 else f"-{text[3:]}"
 
     @property
     def largest_factor(self) -> int:
@@ -128,9 +141,8 @@ class Dim:
 
 
 Size: TypeAlias = int | Dim
-Monomial: TypeAlias = tuple[Dim, ...]
 
-_interned: weakref.WeakValueDictionary[Any, Dim] = weakref.WeakValueDictionary()
+_interned: weakref.WeakValueDictionary[Hashable, Dim] = weakref.WeakValueDictionary()
 
 
 @memoized
@@ -143,84 +155,87 @@ def symbol(name: str, inner: bool = False) -> Dim:
 def compound(kind: Kind, *args: Size) -> Dim:
     """An atom over other dims, as given: `functions` simplifies before it asks for one."""
     if kind is not Kind.FLOOR:
-        args = tuple(sorted(args, key=sort_key))
+        args = tuple(sorted(args, key=_sort_key))
     inner = any(isinstance(a, Dim) and a.is_inner for a in args)
-    return _atom(kind, f"{kind.value}({','.join(map(sort_key, args))})", args, inner)
+    return _atom(kind, f"{kind.value}({','.join(map(_sort_key, args))})", args, inner)
 
 
-def sort_key(size: Size) -> str:
+def _sort_key(size: Size) -> str:
     """Text that tells dims apart and orders them the same way in every run."""
     if isinstance(size, int):
         return str(size)
-    terms = (f"{factor}*{'*'.join(atom.expr.name for atom in monomial)}" for monomial, factor in size.terms)
+    terms = (f"{factor}*{'*'.join(map(_quoted, monomial))}" for monomial, factor in size.terms)
     return f"{'+'.join(terms)}+{size.constant}"
+
+
+def _quoted(atom: Dim) -> str:
+    """Keeps a model's dim name, which may be any text, apart from the names that we compose."""
+    return atom.name if atom.args else f"{'?' * atom.is_inner}{atom.name!r}"
+
+
+def _text_of_atom(atom: Dim) -> str:
+    """In sympy's spelling."""
+    if atom.kind is Kind.SYMBOL:
+        return atom.name
+    texts = list(map(str, atom.args))
+    if atom.kind is Kind.FLOOR:
+        dividend, divisor = (text if text.isidentifier() or text.isdigit() else f"({text})" for text in texts)
+        return f"floor({dividend}/{divisor})"
+    listed = ", ".join(texts)
+    # Broadcasting is not Max: 0 beside 1 gives 0.
+    return (
+        f"Max({listed})*Min(1, {listed})" if atom.kind is Kind.BROADCAST else f"{atom.kind.value}({listed})"
+    )
 
 
 def _atom(kind: Kind, name: str, args: tuple[Size, ...], inner: bool) -> Dim:
     nested = [a for a in args if isinstance(a, Dim)]
-    complexity = 1 + sum(a.complexity for a in nested)
-    if complexity > MAX_COMPLEXITY:
-        raise TooComplexError
-    # Quoting keeps a model's dim name, which may be any text, apart from the names that we compose.
-    expr = sympy.Symbol(name if args else f"{'?' * inner}{name!r}")
-    if (dim := _interned.get(expr)) is None:
-        dim = Dim()
-        dim.expr, dim.kind, dim.name, dim.args = expr, kind, name, args
-        dim.terms, dim.constant = (((dim,), 1),), 0
-        dim.symbols = frozenset().union(*(a.symbols for a in nested)) if args else frozenset([dim])
-        dim.is_inner, dim.complexity = inner, complexity
-        dim = _interned.setdefault(expr, dim)
-    return dim
-
-
-def _intern(expr: sympy.Expr) -> Size:
-    """The dim for an expanded sympy polynomial with integer coefficients."""
-    if expr.is_Integer:
-        return int(expr)
-    if (dim := _interned.get(expr)) is not None:
-        return dim
-    constant, terms = 0, []
-    for term in sympy.Add.make_args(expr):
-        coefficient, factors = term.as_coeff_mul()
-        if not factors:
-            constant = int(coefficient)
-            continue
-        powers = (factor.as_base_exp() for factor in factors)
-        atoms = [atom for base, exponent in powers for atom in [_interned[base]] * int(exponent)]
-        terms.append((tuple(sorted(atoms, key=lambda atom: atom.name)), int(coefficient)))
     dim = Dim()
-    dim.expr, dim.kind, dim.name, dim.args = expr, Kind.POLYNOMIAL, "", ()
-    dim.terms = tuple(sorted(terms, key=lambda term: [atom.name for atom in term[0]]))
-    dim.constant = constant
-    atoms = [atom for monomial, _ in terms for atom in monomial]
-    dim.symbols = frozenset().union(*(atom.symbols for atom in atoms))
-    dim.is_inner = any(atom.is_inner for atom in atoms)
-    dim.complexity = len(terms) + sum(atom.complexity for atom in atoms)
-    if dim.complexity > MAX_COMPLEXITY or any(abs(factor) > MAX_COEFFICIENT for _, factor in terms):
+    dim.kind, dim.name, dim.order, dim.args = kind, name, (name, 2 if args else inner), args
+    dim.terms, dim.constant = (((dim,), 1),), 0
+    dim.symbols = frozenset().union(*(a.symbols for a in nested)) if args else frozenset([dim])
+    dim.is_inner, dim.complexity = inner, 1 + sum(a.complexity for a in nested)
+    if dim.complexity > MAX_COMPLEXITY:
         raise TooComplexError
-    return _interned.setdefault(expr, dim)
+    return _interned.setdefault(dim.order, dim)
 
 
-def _expr(size: Size) -> sympy.Expr:
-    return size.expr if isinstance(size, Dim) else sympy.Integer(size)
+def _factors(size: Size) -> Factors[Dim]:
+    return {(): size.constant, **dict(size.terms)} if isinstance(size, Dim) else {(): operator.index(size)}
+
+
+def polynomial(factors: Factors[Dim]) -> Size:
+    """The sum of the monomials, each times its factor."""
+    constant = factors.get((), 0)
+    terms = [term for term in factors.items() if term[0] and term[1]]
+    if not terms:
+        return constant
+    if len(terms) > 1:
+        terms.sort(key=lambda term: list(map(order_of, term[0])))
+    elif not constant and terms[0][1] == len(terms[0][0]) == 1:
+        return terms[0][0][0]
+    if (dim := _interned.get(key := (tuple(terms), constant))) is not None:
+        return dim
+    dim = Dim()
+    dim.kind, dim.name, dim.args = Kind.POLYNOMIAL, "", ()
+    dim.terms, dim.constant = key
+    atoms = [atom for monomial, _ in terms for atom in monomial]
+    dim.complexity = len(terms) + sum([atom.complexity for atom in atoms])
+    if dim.complexity > MAX_COMPLEXITY or max([abs(factor) for _, factor in terms]) > MAX_COEFFICIENT:
+        raise TooComplexError
+    dim.symbols = frozenset().union(*[atom.symbols for atom in atoms])
+    dim.is_inner = True in [atom.is_inner for atom in atoms]
+    return _interned.setdefault(key, dim)
 
 
 @memoized
 def _add(a: Dim, b: Size) -> Size:
-    return _intern(sympy.Add(a.expr, _expr(b)))
+    return polynomial(added(_factors(a), _factors(b)))
 
 
 @memoized
 def _multiply(a: Dim, b: Size) -> Size:
-    parts = sympy.Add.make_args
-    return _intern(sympy.Add(*(x * y for x in parts(a.expr) for y in parts(_expr(b)))))
-
-
-@memoized
-def polynomial(terms: tuple[tuple[Monomial, int], ...], constant: int = 0) -> Size:
-    """The sum of the terms and the constant."""
-    products = (sympy.Mul(factor, *(atom.expr for atom in monomial)) for monomial, factor in terms if factor)
-    return _intern(sympy.Add(*products, constant))
+    return polynomial(multiplied(_factors(a), _factors(b)))
 
 
 def product(sizes: Iterable[Size]) -> Size:
@@ -238,25 +253,5 @@ def product(sizes: Iterable[Size]) -> Size:
 @memoized
 def divide_exactly(a: Size, b: Size) -> Size | None:
     """The `q` with `a == q * b` as polynomials, or None if there is none."""
-    if isinstance(b, int):
-        if b == 0:
-            return None
-        if isinstance(a, int):
-            return None if a % b else a // b
-        if a.constant % b or any(factor % b for _, factor in a.terms):
-            return None
-        return polynomial(tuple((monomial, factor // b) for monomial, factor in a.terms), a.constant // b)
-    if isinstance(a, int):
-        return 0 if a == 0 else None
-    if a is b:
-        return 1
-    if not set(b.atoms) <= set(a.atoms):
-        return None
-    if len(b.terms) > 1 or b.constant:
-        quotient, remainder = sympy.div(a.expr, b.expr)
-        parts = sympy.Add.make_args(quotient) if remainder == 0 else None
-    else:
-        parts = [term / b.expr for term in sympy.Add.make_args(a.expr)]
-    if parts is None or any(part.as_numer_denom()[1] != 1 for part in parts):
-        return None
-    return _intern(sympy.Add(*parts))
+    quotient = None if b == 0 else divided(_factors(a), _factors(b))
+    return None if quotient is None else polynomial(quotient)

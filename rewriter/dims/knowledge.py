@@ -256,4 +256,4 @@ def _mentions(size: Size, atom: Dim) -> bool:
 
 def known() -> Knowledge:
     """The knowledge of the graph that is being worked on."""
-    return ACTIVE_KNOWLEDGE.get()
+    return ACTIVE_KNOWLEDGE.get()  # type: ignore[return-value]

@@ -130,7 +130,7 @@ class Prover:
                 for index, atom in enumerate(monomial):
                     if low := int(self.bounds(atom)[0]):
                         others = monomial[:index] + monomial[index + 1 :]
-                        yield [gap + polynomial(((monomial, -factor), (others, factor * low)))]
+                        yield [gap + polynomial({monomial: -factor, others: factor * low})]
 
 
 def _times(a: Interval, b: Interval) -> Interval:
