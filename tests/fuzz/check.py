@@ -177,7 +177,8 @@ def check(case: Case, runs: Runs, hits: Counter, excused: Counter) -> None:
         excused["an option was refused"] += 1
         return
     check_result(case, result, runs, excused, is_warned)
-    if optimize(result, case.options, late_hits := Counter())[0] != result:
+    lasting = case.options | ({"opset": opset_of(result)} if "opset" in case.options else {})
+    if optimize(result, lasting, late_hits := Counter())[0] != result:
         raise Fault("a second run changes the model", f"by {sorted(late_hits) or 'no rule'}")
 
 
