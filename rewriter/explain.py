@@ -134,11 +134,11 @@ class _Observer:
         self.entries: dict[object, NearMiss] = {}
         self._visit: _Visit | None = None
 
-    def __call__(self, node: Node, rule: Rule | None, refusal: Declined | None) -> None:
+    def __call__(self, node: Node, rule: Rule | None, refusal: object) -> None:
         if rule is None:
             self.close_visit()
             self._open_visit(node)
-        elif refusal is not None and rule.name == self.rule.name and self._visit is not None:
+        elif isinstance(refusal, Declined) and rule.name == self.rule.name and self._visit is not None:
             self._note_refusal(self._visit, refusal)
 
     def _open_visit(self, node: Node) -> None:
