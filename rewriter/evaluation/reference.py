@@ -132,9 +132,11 @@ def _transposed_convolution(node: Node, shape: Shape, x: Array, weight: Array, *
 
 @_estimates("AveragePool LpPool MaxPool")
 def _pool(node: Node, shape: Shape, x: Array) -> float:
-    require(
-        len(node.outputs) == 1 and not (node.attrs.get("ceil_mode") and node.attrs.get("count_include_pad"))
-    )
+    attrs = node.attrs
+    require(len(node.outputs) == 1 and (node.op, attrs["auto_pad"]) != ("MaxPool", "SAME_LOWER"))
+    if any(attrs.get("pads", ())):  # the reference moves it about, and a dilated window may hold nothing else
+        require(not attrs.get("ceil_mode") and max(attrs.get("dilations") or [1]) == 1)
+    require(not (attrs.get("ceil_mode") and attrs.get("count_include_pad")))
     terms = math.prod(shape) * _taps(node, x, node.attrs["kernel_shape"])
     return terms if node.op == "AveragePool" else terms * _IN_PYTHON
 

@@ -33,6 +33,7 @@ CASES = [
     f"y = AveragePool<count_include_pad={{0|1}}, {POOL}>({IMAGE})",
     f"y = {{MaxPool|AveragePool}}<kernel_shape=[2,3], {WINDOW}>({IMAGE}) @{{7|11}}",
     f"y = Conv<{DILATED}>({IMAGE}, W[3,2,{{1|2|3}},2]{{|, W[3]}})",
+    f"y = {{Max|Average|Lp}}Pool<kernel_shape=[3], pads=[{{0|2}},0], ceil_mode={{0|1}}>({ROWS})",
     f"y = Conv<group=2, {DILATED}>({IMAGE}, W[4,1,2,3], W[4])",
     f"y = ConvTranspose<{DILATED}>(W[2,2,3,3], W[2,3,{{2|3}},2]{{|, W[3]}})",
     f"y = ConvTranspose<strides=[2], output_padding=[{{0|1}}], group={{1|1|3}}>({ROWS}, W[3,2,3])",
