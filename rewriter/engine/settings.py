@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from ..graph.nodes import Declined, Node
 from ..patterns.rule import Rule
@@ -14,8 +15,16 @@ from ..tracker.registry import Inference
 from .editor import Editor
 from .folding import DEFAULT_FOLD_LIMIT
 
-# Told of each node ahead of the rules, and of each refusal by a rule's function or by `commit`.
-Watcher = Callable[[Node, Rule | None, Declined | None], None]
+
+class Rewrite(NamedTuple):
+    """What a rule has just done."""
+
+    result: Any  # as its function returned it
+    new_nodes: list[Node]
+
+
+# Told of each node ahead of the rules, of each refusal by a rule's function or by `commit`, and of each rewrite.
+Watcher = Callable[[Node, Rule | None, Declined | Rewrite | None], None]
 
 
 @dataclass

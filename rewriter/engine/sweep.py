@@ -16,6 +16,7 @@ from ..patterns.rule import DoubtfulReplacement, FaultyReplacement, Phase, Rule
 from ..patterns.site import Scope
 from .commit import commit, refined
 from .dispatch import Dispatch
+from .settings import Rewrite
 from .steps import Steps
 
 MAX_GENERATIONS = 100  # how many rewrites may lie between a node and the original one that it stands for
@@ -187,6 +188,8 @@ class Sweeper:
             raise Declined("a custom rule undoes this one")
         new_nodes = commit(node, result, self.site, self.editor, self.steps.folder.budget, origin, is_custom)
         self.steps.spend(rule.name, node)
+        if self.watcher:
+            self.watcher(node, rule, Rewrite(result, new_nodes))
         if isinstance(result, Value) and result.op == DIMS:
             self.steps.recipes.note(node, self.site.scope.graph, rule.name)
         if any(new.op not in self.present for new in new_nodes):
