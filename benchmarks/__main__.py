@@ -16,16 +16,14 @@ def main() -> int:
     options.add_list(parser, "--measures", MEASURES)
     parser.add_argument("--suite", choices=SUITES, default="corpus")
     parser.add_argument("--repeat", type=int, default=3, help="time the best of so many optimizations")
-    parser.add_argument("--seconds", type=float, default=1, help="how long to measure each latency")
     parser.add_argument("--page", type=Path, help="write the Markdown here, and an SVG chart beside it")
     args = parser.parse_args()
 
     repeat = args.repeat if "time" in args.measures else 1
-    seconds = args.seconds if {"latency", "start"} & set(args.measures) else 0
     results = {}
     for path in gather(args.suite, args.models, args.corpus):
         print(f"measuring {path.stem}", file=sys.stderr)
-        results[path.stem] = compare(path, args.tools, repeat, seconds)
+        results[path.stem] = compare(path, args.tools, repeat)
 
     if args.page:
         picture = args.page.with_suffix(".svg")

@@ -7,6 +7,8 @@ from pathlib import Path
 from .suites import CACHE
 from .tools import TOOLS
 
+PORTABLE_TOOLS = "rewriter,rewriter@23,onnxscript,onnxslim,onnxsim,onnxoptimizer"
+
 
 def add_list(parser: argparse.ArgumentParser, flag: str, known: Collection[str], default: str = "") -> None:
     def parse(text: str) -> list[str]:
@@ -17,7 +19,7 @@ def add_list(parser: argparse.ArgumentParser, flag: str, known: Collection[str],
     parser.add_argument(flag, type=parse, default=default or ",".join(known), help=f"of: {', '.join(known)}")
 
 
-def parser_for(description: str, tools: str = "") -> argparse.ArgumentParser:
+def parser_for(description: str, tools: str = PORTABLE_TOOLS) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     add_list(parser, "--tools", TOOLS, tools)
     return parser

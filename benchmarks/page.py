@@ -19,12 +19,6 @@ MEASURES = {
     "nodes": Measure("Nodes left", "Operators in all subgraphs and functions, without `Constant`."),
     "time": Measure("Optimization time", "Milliseconds of CPU time from ModelProto to ModelProto.", False),
     "memory": Measure("Peak memory", "MiB that loading and optimizing the model add to the imports.", False),
-    "latency": Measure(
-        "Latency",
-        "Milliseconds for one run of each of the model's inputs in onnxruntime, "
-        "on one thread at its default optimization level. The models are timed in turns.",
-    ),
-    "start": Measure("Session start", "Milliseconds to create that onnxruntime session."),
 }
 
 
@@ -82,7 +76,8 @@ def failures(results: Results) -> list[str]:
 
 def page(results: Results, tools: list[str], measures: list[str], chart: str | None) -> str:
     sections = [
-        "# Benchmarks",
+        "# Nodes and optimization time",
+        "Many of these models are narrow, so [Latency](latency.md) has other ones.",
         provenance(tools),
         *([f"![The table below as a chart]({chart})"] if chart else []),
         summary(results, tools, measures),

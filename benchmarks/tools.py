@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import resource
 import sys
+import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -18,18 +19,42 @@ from .timing import cpu_seconds
 class Tool(NamedTuple):
     module: str
     call: Callable
+    is_exact: bool = True
 
     def __call__(self, model: onnx.ModelProto) -> onnx.ModelProto:
         return self.call(importlib.import_module(self.module), model)
 
 
+def optimize_transformer(module, model: onnx.ModelProto) -> onnx.ModelProto:
+    """It has to be told the family, so it gets the one that fits the model's inputs."""
+    inputs = {value.name for value in model.graph.input}
+    family = "gpt2" if "position_ids" in inputs else "vit" if "pixel_values" in inputs else "bert"
+    return module.optimize_model(model, model_type=family, opt_level=0).model
+
+
+def quantize_dynamic(module, model: onnx.ModelProto) -> onnx.ModelProto:
+    with tempfile.TemporaryDirectory() as folder:
+        module.quantize_dynamic(model, f"{folder}/model.onnx", extra_options={"EnableSubgraph": True})
+        return onnx.load(f"{folder}/model.onnx")
+
+
+def ours(**options) -> Tool:
+    return Tool(
+        "rewriter", lambda module, model: module.optimize(model, **options), "precision" not in options
+    )
+
+
 TOOLS = {
-    "rewriter": Tool("rewriter", lambda module, model: module.optimize(model)),
-    "rewriter@23": Tool("rewriter", lambda module, model: module.optimize(model, opset=23)),
+    "rewriter": ours(),
+    "rewriter@23": ours(opset=23),
+    "rewriter-ort": ours(target="onnxruntime"),
+    "rewriter-int8": ours(target="onnxruntime", precision="int8"),
     "onnxscript": Tool("onnxscript.optimizer", lambda module, model: module.optimize(model)),
     "onnxslim": Tool("onnxslim", lambda module, model: module.slim(model)),
     "onnxsim": Tool("onnxsim", lambda module, model: module.simplify(model)[0]),
     "onnxoptimizer": Tool("onnxoptimizer", lambda module, model: module.optimize(model)),
+    "ort-transformers": Tool("onnxruntime.transformers.optimizer", optimize_transformer),
+    "ort-int8": Tool("onnxruntime.quantization", quantize_dynamic, is_exact=False),
 }
 
 
@@ -60,6 +85,8 @@ def run_apart(name: str, source: Path, target: Path, repeat: int = 1) -> Cost:
     """Optimize `source` into `target`. Raises what the tool raises, or BrokenProcessPool if it dies."""
     # A fork of this process would inherit its peak memory, and a spawned one would import everything anew.
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__, *(tool.module for tool in TOOLS.values())])
+    context.set_forkserver_preload(
+        [__name__, *(tool.module for tool in TOOLS.values() if "onnxruntime" not in tool.module)]
+    )
     with ProcessPoolExecutor(1, context) as process:
         return process.submit(run_here, name, source, target, repeat).result()
