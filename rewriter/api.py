@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import math
 import numbers
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -20,13 +19,13 @@ from .engine.run import collector_paused, track
 from .engine.settings import Watcher
 from .errors import OptionError
 from .graph.bundle import Bundle
-from .graph.model import NEWEST_OPSET
 from .graph.protos import without_weights
 from .graph.reader import read_model
 from .graph.types import TypeWriter, annotate
 from .interop import AnyModel, from_bundle, to_bundle
-from .opsets import convert_opset, newest_runnable_opset
+from .opsets import at_working_opset
 from .plugins import select_rules
+from .plugins.selection import as_list, shipped_targets
 from .preparation import (
     cut,
     pin_input_shapes,
@@ -69,8 +68,8 @@ def optimize(
     Args:
         target: Where the model is going: a name that `rewriter targets` lists, or a `Target`.
         without: Operators to spell in another way, as in `["Einsum"]`.
-        opset: Convert to this opset first. If onnxruntime cannot run the model there, the newest opset at
-            which it can is taken, with a warning.
+        opset: Convert to this opset, up or down. If onnxruntime cannot run the model at so new a one, the
+            newest at which it can is taken, with a warning.
         dims: Sizes for dynamic dims by name, as in `{"batch": 1}`.
         input_shapes: Shapes by input, as in `{"x": [1, 3, 224, 224]}`. -1 or None leaves an axis as it is,
             and a string names an unnamed one. A named dim is fixed in all inputs that have it.
@@ -101,8 +100,10 @@ def optimize(
         report = Report()
     elif not isinstance(report, Report) or report.rewrites:
         raise OptionError("report takes an empty rewriter.Report().")
+    plugins = as_list(plugins)
+    target = choose_target(target, _strings("without", without), opset, shipped_targets(plugins))
     settings = dataclasses.replace(
-        select_rules(rules, plugins, skip, only, choose_target(target, _strings("without", without), opset)),
+        select_rules(rules, plugins, skip, only, target),
         freeze_defaults=freeze_defaults,
         fold_limit=fold_limit,
         max_rewrites=math.inf if max_rewrites is None else max_rewrites,
@@ -112,8 +113,7 @@ def optimize(
     fixed = None
     if (batch_axes := _mapping("batch_axes", batch_axes, "{'state': 1}")) or dynamic_batch:
         fixed, bundle = bundle, free_batch(bundle, batch_axes, settings)
-    if opset is not None:
-        bundle = convert_opset(bundle, _runnable_opset(bundle, opset))
+    bundle = at_working_opset(bundle, settings.target, opset)
     if bundle.proto.training_info:  # which may read any value, and update any initializer, by name
         report.stop_reason = "a model with training information passes through"
         result = _copy(bundle)
@@ -178,17 +178,6 @@ def prepare(
         dims=pin_input_shapes(bundle.proto.graph, input_shapes, dims),
         assume=list(dict.fromkeys([*recorded_assumptions(bundle.proto), *_strings("assume", assume)])),
     )
-
-
-def _runnable_opset(bundle: Bundle, opset: int) -> int:
-    limit, op_type = newest_runnable_opset(bundle)
-    if op_type is None or not limit < opset <= NEWEST_OPSET:
-        return opset
-    warnings.warn(
-        f"The result is at opset {limit}, not {opset}: onnxruntime runs {op_type} only up to there.",
-        stacklevel=3,
-    )
-    return limit
 
 
 def _require_count(name: str, count: object, is_optional: bool) -> None:

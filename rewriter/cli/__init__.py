@@ -11,11 +11,12 @@ from .failures import EXIT_CODES_HELP
 from .optimize import optimize
 from .rules import rules
 from .shapes import shapes
+from .targets import targets
 from .verify import verify
 
 
 @click.group(
-    commands=[optimize, shapes, verify, explain, rules],
+    commands=[optimize, shapes, verify, explain, rules, targets],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog=EXIT_CODES_HELP,
 )

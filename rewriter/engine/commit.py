@@ -10,7 +10,7 @@ from ..graph.facts import Facts
 from ..graph.nodes import RETURN, Declined, Graph, Node, Value
 from ..operators import DIMS, VIEWS
 from ..patterns.domains import declare_results, give_body
-from ..patterns.rule import DoubtfulReplacement, FaultyReplacement, Phase
+from ..patterns.rule import DoubtfulReplacement, FaultyReplacement
 from ..patterns.site import DRAFT, Site
 from .budget import SMALL_BYTES, Budget
 from .editor import Editor, stored_size
@@ -45,7 +45,7 @@ def commit(
         olds = {old for old, _ in pairs}
         if any(value in olds for value in needed):
             raise Declined("the replacement reads a value that it replaces")
-    if site.model.target.has_gaps and origin[-1].phase is not Phase.LOWER:  # which may go by several steps
+    if site.model.target.has_gaps:
         if gap := next(filter(None, map(site.model.objection, drafts)), None):
             raise Declined(f"the target lacks {gap}")
     _check_anchors(root, drafts, needed)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import copy
+import dataclasses
 import gc
 import itertools
 import time
 from collections import Counter
 from collections.abc import Iterator
 
+from ..errors import OptionError
 from ..graph.bundle import Bundle
 from ..graph.model import Model
 from ..graph.reader import read_model
@@ -19,7 +22,8 @@ from ..tracker import Tracker
 from ..tracker.assumptions import assumed_knowledge
 from .budget import Budget
 from .editor import Editor
-from .lowering import nodes_in_the_way, require_lowered
+from .lowering import has_preferences, nodes_in_the_way, only_lowering, require_lowered
+from .older_opsets import go_down, lower_ir_version
 from .phases import improve
 from .report import FIXED_POINT, Report, count_attention_blocks, count_operators
 from .settings import Settings
@@ -52,23 +56,50 @@ def run(bundle: Bundle, settings: Settings, report: Report) -> Bundle:
 
 def _optimized(bundle: Bundle, settings: Settings, report: Report) -> Bundle:
     model = _read(bundle, settings)
+    opset = model.opset
     report.operators_before = count_operators(model)
     report.stored_bytes_before = model.stored_bytes
-    _rewrite(model, settings, report, Phase.POLISH)
+    untouched = copy.deepcopy(report)
+    if _rewrite(model, settings, report, Phase.POLISH).is_exhausted:  # a second run would get new slack
+        vars(report).update(vars(untouched))
+        _rewrite(model := _read(bundle, settings), settings, report, Phase.POLISH, has_slack=False)
     if settings.narrow is not None:
         model = _read(_write(model, report), settings)
         editor = Editor(model, REACH)
         settings.narrow(track(model, settings), editor)
         report.stored_bytes_after = editor.stored_bytes
         track(model, settings)
+    model = _lowered(model, settings, report)
     rules = [*settings.custom, *settings.built_in]
-    chosen = [*settings.custom, *(rule for rule in settings.built_in if rule.on_request)]
-    if any(rule.phase is Phase.LOWER for rule in chosen) or nodes_in_the_way(model):
-        model = _read(_write(model, report), settings)
-        _rewrite(model, settings, report, Phase.LOWER)
-        require_lowered(model)
     report.limits += dict.fromkeys(r.gives_up for r in rules if r.gives_up and report.hits[r.name])
-    return _write(model, report)
+    result = _write(model, report)
+    if model.output_copies and settings.target.lacks("Identity"):
+        raise OptionError("An output is also an input or another output, which only an Identity can say.")
+    lower_ir_version(result.proto, settings.target, has_gone_down=model.opset < opset)
+    return result
+
+
+def _lowered(model: Model, settings: Settings, report: Report) -> Model:
+    """The model in spellings that the target runs, at its opset. Raises OptionError if there are none."""
+
+    def after(current: Settings) -> Model:
+        again = _read(_write(model, report), settings)
+        _rewrite(again, current, report, Phase.LOWER)
+        return again
+
+    last_pass = only_lowering(settings)
+    if nodes_in_the_way(model):
+        model = after(settings)
+    if model.final_opset < model.opset:
+        if nodes_in_the_way(model):
+            model = after(dataclasses.replace(last_pass, takes_preferences=False))
+        require_lowered(model)
+        go_down(model)
+        model = after(settings)  # as a second run would
+    if has_preferences(last_pass) or nodes_in_the_way(model):
+        model = after(last_pass)
+    require_lowered(model)
+    return model
 
 
 def _read(bundle: Bundle, settings: Settings) -> Model:
@@ -77,11 +108,11 @@ def _read(bundle: Bundle, settings: Settings) -> Model:
     return model
 
 
-def _rewrite(model: Model, settings: Settings, report: Report, last: Phase) -> None:
+def _rewrite(model: Model, settings: Settings, report: Report, last: Phase, has_slack: bool = True) -> Budget:
     """Apply the rules of the phases up to `last`, until nothing is gained. The model can then only be written."""
     editor = Editor(model, max([REACH, *(v.depth for rule in settings.custom for v in rule.variants)]))
     editor.remove_dead(list(model.graph.walk()))
-    budget = Budget(model.stored_bytes)
+    budget = Budget(model.stored_bytes, has_slack)
     # The round that gains nothing is what a second run would begin with, so that run changes nothing either.
     for count in itertools.count():
         tracker = track(model, settings)
@@ -93,6 +124,7 @@ def _rewrite(model: Model, settings: Settings, report: Report, last: Phase) -> N
         if not improve(tracker, editor, budget, settings, report, last):
             break
     report.stored_bytes_after = editor.stored_bytes
+    return budget
 
 
 def _write(model: Model, report: Report) -> Bundle:

@@ -33,6 +33,7 @@ class Settings:
     built_in: Sequence[Rule] = ()
     target: Target = PORTABLE
     narrow: Callable[[Tracker, Editor], None] | None = None  # sets the precision, ahead of lowering
+    takes_preferences: bool = False  # in the last pass, chosen lowerings also apply to nodes that would run
     skipped_steps: Collection[str] = ()
     inferences: Mapping[str, Inference] = field(default_factory=dict)  # that plugins brought
     pure: Collection[str] = ()  # operators that plugins declared to be deterministic

@@ -16,6 +16,7 @@ from ..patterns.rule import DoubtfulReplacement, FaultyReplacement, Phase, Rule
 from ..patterns.site import Scope
 from .commit import commit, refined
 from .dispatch import Dispatch
+from .lowering import Lowerer
 from .settings import Rewrite
 from .steps import Steps
 
@@ -30,6 +31,7 @@ class Sweeper:
         self._doubted: set[Rule] = set()
         graph = self.site.model.graph
         self.present = {node.op for node in graph.walk()} | {DIMS}
+        self._lowerer = Lowerer(self.site, steps.settings)
         self._scopes = {graph: self.site.scope}
         self._dispatch = functools.cache(functools.partial(Dispatch, present=self.present))
         self._near = self._everywhere = self._dispatch(())
@@ -134,7 +136,7 @@ class Sweeper:
             arguments = variant.match(node)
             if type(arguments) is not list or self.report.rewrites >= self.fuel:
                 continue
-            if rule.phase is Phase.LOWER and not self._asks_for(rule, node):
+            if rule.phase is Phase.LOWER and not self._lowerer.asks_for(rule, node):
                 continue
             start = time.perf_counter()
             try:
@@ -165,10 +167,6 @@ class Sweeper:
             self._doubted.add(rule)
             warnings.warn(message, stacklevel=1)
 
-    def _asks_for(self, lowering: Rule, node: Node) -> bool:
-        """Whether the caller chose this spelling, or the target cannot run the node as it is."""
-        return lowering in self.custom or lowering.on_request or self.site.model.objection(node) is not None
-
     def _has_been_undone(self, rule: Rule, node: Node) -> bool:
         """Whether this rule and a custom one have taken turns on the node. The user's spelling then stands."""
         return node.origin.count(rule) > 1 and any(node.origin.count(each) > 1 for each in self.custom)
@@ -186,6 +184,8 @@ class Sweeper:
         is_custom = rule in self.custom
         if not is_custom and rule in node.origin and self._has_been_undone(rule, node):
             raise Declined("a custom rule undoes this one")
+        if rule.phase is Phase.LOWER:
+            result = self._lowerer.completed(rule, node, result)
         new_nodes = commit(node, result, self.site, self.editor, self.steps.folder.budget, origin, is_custom)
         self.steps.spend(rule.name, node)
         if self.watcher:

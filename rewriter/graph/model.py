@@ -8,14 +8,13 @@ from typing import Any
 import onnx
 
 from ..operators import DIMS, Operator, is_standard, schema_of, split_key
+from ..operators.schemas import NEWEST_OPSET, OLDEST_OPSET
 from ..targets import PORTABLE
 from .bundle import Bundle
 from .constants import Constants
+from .downgrading import gap_at
 from .nodes import Graph, Node
 from .tensors import Tensor
-
-OLDEST_OPSET = 7  # before it, broadcasting and much else meant something else
-NEWEST_OPSET = onnx.defs.onnx_opset_version()
 
 
 class Model:
@@ -44,11 +43,27 @@ class Model:
         """The version of the default domain."""
         return self.opsets.get("", 0)
 
+    @property
+    def final_opset(self) -> int:
+        """The version that the result has."""
+        return min(self.opset, self.target.opset or self.opset)
+
     def objection(self, node: Node) -> str | None:
-        """What the target lacks of a node, in words. None if it runs the node."""
+        """What the target or its opset lacks of a node, in words. None if it runs the node."""
         if not self.target.has_gaps or node.op == DIMS:
             return None
-        return self.target.objection(node.operator, [x.dtype for x in (*node.inputs, *node.outputs) if x])
+        dtypes = [x.dtype for x in (*node.inputs, *node.outputs) if x]
+        return self.target.gap(node.op, node.operator.given, dtypes) or gap_at(node, self.final_opset)
+
+    def admits(self, key: str, attributes: Collection[str] = (), dtype: int = 0) -> bool:
+        """Whether the result may have this standard operator, with these attributes, on this type."""
+        schema = schema_of(key, self.final_opset)
+        return (
+            schema is not None
+            and all(name in schema.attribute_types for name in attributes)
+            and (not dtype or any(dtype in types for types in schema.input_types))
+            and self.target.gap(key, attributes, [dtype]) is None
+        )
 
     def release(self) -> None:
         """Cut the cycles between nodes and values, which frees them at once and far faster than the collector."""

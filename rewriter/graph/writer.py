@@ -45,6 +45,8 @@ def attribute_protos(operator: Operator, lifted: Iterable[Value | None]) -> list
     """The attributes of a node that has no proto. `lifted` is its operands from the second on."""
     types = operator.schema.attribute_types if operator.schema else {}
     values = dict(operator.given)
+    if "axis" in operator.attrs:  # runtimes differ on its default: OpenCV's Split takes 1
+        values["axis"] = operator.attrs["axis"]
     for name, operand in zip(operator.lifted, lifted):
         if operand is not None:
             is_list = types[name] in (AttributeProto.INTS, AttributeProto.FLOATS)

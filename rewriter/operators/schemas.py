@@ -12,6 +12,9 @@ from typing import Any, cast
 import onnx
 from onnx import defs
 
+OLDEST_OPSET = 7  # before it, broadcasting and much else meant something else
+NEWEST_OPSET = defs.onnx_opset_version()
+
 _TYPE_CODES = {f"tensor({name.lower()})": code for name, code in onnx.TensorProto.DataType.items()}
 _Option = defs.OpSchema.FormalParameterOption
 

@@ -1,5 +1,5 @@
-"""Conversion between versions of the default domain."""
+"""Conversion to newer versions of the default domain. Going down is the engine's lowering."""
 
-from .conversion import convert_opset, newest_runnable_opset
+from .conversion import at_working_opset, convert_opset, newest_runnable_opset
 
-__all__ = ["convert_opset", "newest_runnable_opset"]
+__all__ = ["at_working_opset", "convert_opset", "newest_runnable_opset"]

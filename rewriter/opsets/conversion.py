@@ -1,8 +1,10 @@
-"""Converts a model to another version of the default domain, without touching its weights."""
+"""Converts a model to a newer version of the default domain, without touching its weights."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import warnings
 
 import onnx
 from onnx import FunctionProto, ModelProto, NodeProto, helper
@@ -10,8 +12,9 @@ from onnx.defs import OpSchema
 
 from ..errors import OptionError
 from ..graph.bundle import Bundle
-from ..graph.model import NEWEST_OPSET, OLDEST_OPSET
 from ..graph.protos import Body, nested, training_graphs, without_weights
+from ..operators.schemas import NEWEST_OPSET, OLDEST_OPSET
+from ..targets import Target
 from .corrections import (
     CORRECTIONS,
     WITHDRAWN,
@@ -20,30 +23,45 @@ from .corrections import (
     correction_for,
     refuse_changes_of_meaning,
 )
-from .facts import DEFAULT_DOMAINS, BodyFacts, inference_fault
+from .facts import DEFAULT_DOMAINS, BodyFacts
 from .inlining import inline_functions
 from .limits import opset_limits
 from .samples import Sample, Samples
 
 # Their attributes are weights or graphs, and their versions only add attributes and types.
 _CARRIED_OVER = {"Constant", "If", "Loop", "Scan", "SequenceMap"}
-# Upgrades that are valid for some types only. All downgrades are.
+# Upgrades that are valid for some types only.
 _UPGRADED_BY_TYPE = {"Erf", "ReduceLogSum", "ReduceLogSumExp"}
 
 Change = Sample | list[NodeProto]
 
 
-def convert_opset(bundle: Bundle, opset: int) -> Bundle:
-    """The model at `opset`. The input is left as it is, and is returned if it is there already."""
-    old = _opset_of(bundle.proto)
-    if opset == old:
-        return bundle
-    if not OLDEST_OPSET <= opset <= NEWEST_OPSET:
-        raise OptionError(
-            f"Cannot convert to opset {opset}. Choose one from {OLDEST_OPSET} to {NEWEST_OPSET}."
-        )
-    if old and old > NEWEST_OPSET:
+def at_working_opset(bundle: Bundle, target: Target, asked: int | None) -> Bundle:
+    """The model at the opset at which it is simplified: the one asked for or preferred, if that is newer."""
+    old = _opset_of(bundle.proto) or 0
+    if old > NEWEST_OPSET and target.opset is not None:
         raise OptionError(f"The model's opset {old} is newer than the installed onnx knows. Upgrade onnx.")
+    if bundle.proto.training_info and (target.lacks_operators or old > (target.opset or old)):
+        raise OptionError("A model with training information passes through, so it cannot be lowered.")
+    wanted = asked or min(target.preferred_opset or 0, target.opset or NEWEST_OPSET)
+    if wanted <= old:
+        return bundle
+    limit, cause = newest_runnable_opset(bundle)
+    if asked is None:
+        with contextlib.suppress(OptionError):
+            return convert_opset(bundle, wanted) if wanted <= limit else bundle
+        return bundle
+    if limit < asked:
+        message = f"The result is at opset {limit}, not {asked}: onnxruntime runs {cause} only up to there."
+        warnings.warn(message, stacklevel=3)
+    return convert_opset(bundle, min(limit, asked))
+
+
+def convert_opset(bundle: Bundle, opset: int) -> Bundle:
+    """The model at `opset`. The input is left as it is, and is returned if it is that new already."""
+    old = _opset_of(bundle.proto)
+    if old is not None and opset <= old:
+        return bundle
     try:
         result, lacked_rank = _converted_copy(bundle, opset, None)
         if lacked_rank:  # onnx infers more ranks at newer opsets, and each one saves three nodes
@@ -54,13 +72,6 @@ def convert_opset(bundle: Bundle, opset: int) -> Bundle:
         ) from error
     except CannotConvertError as error:
         raise OptionError(f"Cannot convert from opset {old} to {opset}. {error}.") from error
-    is_downgrade = old is not None and opset < old
-    if (
-        is_downgrade
-        and (fault := inference_fault(result.proto))
-        and not inference_fault(without_weights(bundle).proto)
-    ):
-        raise OptionError(f"Cannot convert from opset {old} to {opset}. {fault}")
     return result
 
 
@@ -111,15 +122,7 @@ def _convert(model: ModelProto, new: int, model_to_infer: ModelProto) -> bool:
 def _plan(node: NodeProto, facts: BodyFacts, samples: Samples, old: int, new: int) -> Change | None:
     op_type = node.op_type
     refuse_changes_of_meaning(node, facts, old, new)
-    if new < old or op_type in _CARRIED_OVER:
-        schema = _schema(op_type, new)
-        if schema is None:
-            raise CannotConvertError(node, f"opset {new} has no such operator")
-        if op_type in _CARRIED_OVER:
-            if new < old and (lost := {a.name for a in node.attribute} - set(schema.attributes)):
-                raise CannotConvertError(node, f"opset {new} has no attribute {min(lost)!r}")
-            return None
-    if not any(node.output):
+    if op_type in _CARRIED_OVER or not any(node.output):
         return None
     if (correction := correction_for(node, old, new)) is not None:
         upgrade = Upgrade(node, facts, new)
@@ -131,7 +134,7 @@ def _plan(node: NodeProto, facts: BodyFacts, samples: Samples, old: int, new: in
             ) from error
         upgrade.nodes[-1].output[:] = node.output
         return upgrade.nodes
-    needs_types = new < old or old < OLDEST_OPSET or op_type in _UPGRADED_BY_TYPE
+    needs_types = old < OLDEST_OPSET or op_type in _UPGRADED_BY_TYPE
     return samples.add(node, facts if needs_types else None)
 
 

@@ -201,12 +201,8 @@ def refuse_changes_of_meaning(node: NodeProto, facts: BodyFacts, old: int, new: 
     """Raise for the nodes that the converter accepts although they would compute something else."""
 
     def crosses(version: int) -> bool:
-        return min(old, new) < version <= max(old, new)
+        return old < version <= new
 
-    if node.op_type in ("Hardmax", "LogSoftmax", "Softmax") and new < 13 <= old:
-        axis = next((attribute.i for attribute in node.attribute if attribute.name == "axis"), -1)
-        if not all(facts.is_last_axis(x, axis) for x in node.input):
-            raise CannotConvertError(node, "before opset 13 it can work on the last axis only")
     if node.op_type == "Scan" and crosses(9):
         raise CannotConvertError(node, "it has a batch axis at opset 8 only")
     if node.op_type == "BatchNormalization" and crosses(14) and any(node.output[1:]):

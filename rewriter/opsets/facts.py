@@ -109,15 +109,6 @@ class BodyFacts:
         return types
 
 
-def inference_fault(model: ModelProto) -> str | None:
-    """What onnx's strict inference holds against the model's types and attributes."""
-    try:
-        onnx.shape_inference.infer_shapes(_without_stored_shapes(model), check_type=True, strict_mode=True)
-    except _INFERENCE_ERRORS as error:
-        return str(error).strip().splitlines()[0]
-    return None
-
-
 def _without_stored_shapes(model: ModelProto) -> ModelProto:
     copy = ModelProto()
     copy.CopyFrom(model)

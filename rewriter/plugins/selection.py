@@ -12,7 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 from ..engine import Settings
 from ..engine.steps import STEPS
 from ..errors import OptionError, RuleError, suggest
-from ..patterns import Rule
+from ..patterns import Phase, Rule
 from ..targets import PORTABLE, Target
 from .collecting import Item, collect
 from .importing import import_plugin
@@ -63,10 +63,24 @@ def as_list(option: Any) -> list[Any]:
     return list(option) if isinstance(option, Iterable) and not isinstance(option, str) else [option]
 
 
-def _load(plugin: Plugin, taken: set[str]) -> list[Item]:
+def shipped_targets(plugins: Iterable[Plugin]) -> list[Target]:
+    """The targets at the top level of these plugins."""
+    sources = [_imported(plugin) for plugin in plugins]
+    things = (
+        thing for s in sources for thing in (vars(s).values() if isinstance(s, ModuleType) else as_list(s))
+    )
+    return [thing for thing in things if isinstance(thing, Target)]
+
+
+def _imported(plugin: Plugin) -> object:
     if not isinstance(plugin, str | os.PathLike | ModuleType):
         raise OptionError(f"A plugin is a name, a file or a module, not {plugin!r}. Rules go in `rules`.")
-    if not (items := collect([plugin if isinstance(plugin, ModuleType) else import_plugin(plugin)], taken)):
+    return plugin if isinstance(plugin, ModuleType) else import_plugin(plugin)
+
+
+def _load(plugin: Plugin, taken: set[str]) -> list[Item]:
+    sources = [source for source in as_list(_imported(plugin)) if not isinstance(source, Target)]
+    if not (items := collect(sources, taken)) and not shipped_targets([plugin]):
         name = plugin.__name__ if isinstance(plugin, ModuleType) else os.fspath(plugin)
         raise RuleError(f"The plugin {name!r} has no rules at its top level. Is @rule missing?")
     return items
@@ -113,4 +127,6 @@ def _left_out(
         return named(skip) | (on_request - wanted)
     # To name such a rule is to request it. To name its group is not.
     wanted |= {rule for rule in on_request if rule in only or rule.name in only}
-    return named(skip) | (on_request - wanted) | ({*rules, *STEPS} - named(only))
+    # Lowerings are no choice: the target needs them.
+    needed = {rule for rule in built_in_rules() if rule.phase is Phase.LOWER and not rule.on_request}
+    return named(skip) | (on_request - wanted) | ({*rules, *STEPS} - named(only) - needed)

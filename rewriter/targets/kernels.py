@@ -25,7 +25,7 @@ TYPES_WITHOUT_KERNEL = {
     "Relu": (TensorProto.INT64,),
 }
 # The specification allows these types earlier.
-FIRST_OPSETS = {
+FIRST_OPSETS: dict[tuple[str, int], int] = {
     ("Clip", TensorProto.DOUBLE): 12,
     ("DepthToSpace", TensorProto.INT8): 11,
     ("DepthToSpace", TensorProto.UINT8): 11,

@@ -7,10 +7,11 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 
-from onnx import defs
+from onnx import TensorProto, defs
 
 from ..errors import OptionError, suggest
-from ..operators import Operator, is_standard, split_key, type_name
+from ..operators import is_standard, schema_of, split_key, type_name
+from ..operators.schemas import OLDEST_OPSET
 
 _GAP = re.compile(r"([^()\s]+)(?:\((\w+)\))?")
 
@@ -21,6 +22,7 @@ class Target:
 
     Args:
         opset, ir_version: The newest that it loads.
+        preferred_opset: An older model is converted up to this one, if it can be and the caller names none.
         operators: The only standard operators that it runs. By default all.
         without: What it lacks: `"Einsum"`, an attribute as in `"Shape(start)"`, or a type as in `"Erf(double)"`.
         avoids: Operators that it runs, but that no fusion should introduce. `op.has` denies them.
@@ -34,6 +36,7 @@ class Target:
     summary: str = ""
     opset: int | None = None
     ir_version: int | None = None
+    preferred_opset: int | None = None
     operators: Collection[str] | None = None
     without: Collection[str] = ()
     avoids: Collection[str] = ()
@@ -45,12 +48,16 @@ class Target:
         for name in ("operators", "without", "avoids", "prefers"):
             if isinstance(getattr(self, name), str):
                 raise OptionError(f"A target's {name} is a list of names, not one text.")
-        for key in (*(self.operators or ()), *self.avoids, *self._gaps):
-            if is_standard(key) and not defs.has(key):
-                known = {schema.name for schema in defs.get_all_schemas() if not schema.domain}
-                raise OptionError(
-                    f"There is no operator {key!r}. {suggest(key, known).partition(' Known:')[0]}"
-                )
+        for name, oldest in {"opset": OLDEST_OPSET, "preferred_opset": OLDEST_OPSET, "ir_version": 4}.items():
+            if (version := getattr(self, name)) is not None and not (
+                type(version) is int and version >= oldest
+            ):
+                raise OptionError(f"A target's {name} is a whole number, {oldest} or more, not {version!r}.")
+        for dtype in self.types or ():
+            if dtype not in TensorProto.DataType.values():
+                raise OptionError(f"A target's types are those of onnx.TensorProto, and {dtype!r} is none.")
+        for key in filter(is_standard, (*(self.operators or ()), *self.avoids, *self._gaps)):
+            _require_known(key, self._gaps.get(key, set()))
 
     @functools.cached_property
     def _gaps(self) -> dict[str, set[str | None]]:
@@ -65,6 +72,11 @@ class Target:
     @functools.cached_property
     def has_gaps(self) -> bool:
         """Whether some node may be beyond it."""
+        return self.opset is not None or self.lacks_operators
+
+    @property
+    def lacks_operators(self) -> bool:
+        """Whether it has gaps within its opset."""
         return bool(self.without) or self.operators is not None or self.types is not None
 
     def lacks(self, key: str) -> bool:
@@ -74,19 +86,34 @@ class Target:
 
     def welcomes(self, key: str) -> bool:
         """Whether a rule may introduce this operator."""
-        is_known = is_standard(key) or split_key(key)[0] in self.domains
+        if is_standard(key):
+            is_known = self.opset is None or schema_of(key, self.opset) is not None
+        else:
+            is_known = split_key(key)[0] in self.domains
         return is_known and key not in self.avoids and not self.lacks(key)
 
-    def objection(self, operator: Operator, dtypes: Sequence[int]) -> str | None:
-        """What it lacks of a node whose operands and results have these types, in words."""
-        key = operator.key
+    def gap(self, key: str, attributes: Collection[str], dtypes: Sequence[int]) -> str | None:
+        """What it lacks of a node that sets these attributes and has values of these types, in words."""
         if self.lacks(key):
             return key
         gaps = self._gaps.get(key, ())
-        for name in operator.given:
+        for name in attributes:
             if name in gaps:
                 return f"{key} with {name}"
         for dtype in filter(None, dtypes):
             if type_name(dtype) in gaps or (self.types is not None and dtype not in self.types):
                 return f"{key} on {type_name(dtype)}"
         return None
+
+
+def _require_known(key: str, details: set[str | None]) -> None:
+    """A misspelt gap would pass for one that the model does not touch."""
+    if not defs.has(key):
+        known = {schema.name for schema in defs.get_all_schemas() if not schema.domain}
+        raise OptionError(f"There is no operator {key!r}. {suggest(key, known).partition(' Known:')[0]}")
+    for detail in sorted(filter(None, details)):
+        attributes = {*defs.get_schema(key).attributes}
+        if detail not in attributes and detail not in map(type_name, TensorProto.DataType.values()):
+            raise OptionError(
+                f"{detail!r} is no type and no attribute of {key}. {suggest(detail, attributes)}"
+            )
