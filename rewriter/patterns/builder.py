@@ -20,6 +20,7 @@ from ..targets import Target
 from .rule import DoubtfulReplacement, FaultyReplacement
 from .site import ACTIVE_SITE, DRAFT
 
+UNDERFLOW = 2.0**-8  # a relative error that rounding gives only to a subnormal number
 EAGER_BYTES = 1 << 14  # a computed constant up to this size is kept in memory, wherever its sources are
 
 
@@ -270,6 +271,8 @@ def _narrowed(array: np.ndarray, dtype: int) -> np.ndarray:
         fits = np.array_equal(narrow, array)
     else:
         fits = (finite := np.isfinite(narrow)).all() or np.array_equal(finite, np.isfinite(array))
+        if narrow.size == 1 and array.dtype.kind == "f":  # a product of factors may have underflowed
+            fits &= not abs(narrow.item() - array.item()) > abs(array.item()) * UNDERFLOW
     if not fits:
         raise Declined("a new constant does not fit its type")
     return narrow
