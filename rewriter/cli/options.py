@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -36,9 +37,17 @@ def _shape(text: str) -> list[int | str]:
     return [size if size == "?" or size.isidentifier() else int(size) for size in sizes]
 
 
+BRACKETS = re.compile(r"\[[^][]*\]")
+HELD = "\x1f"  # stands in for a comma that separates no names
+
+
 def _names(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> list[str]:
-    """Each use of the flag gives one name, or several with commas between them."""
-    return [name for row in csv.reader(texts, skipinitialspace=True) for name in row]
+    """Each use of the flag gives one name, or several with commas between them. Brackets keep their commas."""
+    rows = csv.reader(
+        (BRACKETS.sub(lambda found: found[0].replace(",", HELD), text) for text in texts),
+        skipinitialspace=True,
+    )
+    return [name.replace(HELD, ",") for row in rows for name in row]
 
 
 def _together(*decorators: Decorator) -> Decorator:
