@@ -23,8 +23,9 @@ METHOD = f"""\
 Each figure is a result's time over the original's, in a default onnxruntime session on one thread. The models are timed
 in turns, by CPU time. `rewriter-ort` is `target="onnxruntime"`, and `rewriter-int8` adds `precision="int8"`.
 `ort-transformers` is onnxruntime's transformer optimizer, and `ort-int8` its `quantize_dynamic`. The error, in
-brackets, is the norm of the first output's difference over the norm of that output, on random inputs. A result that should be
-exact counts as failed past {MAX_ERROR}. A mean covers the workloads on which the tool did not fail."""
+brackets, is the norm of the first output's difference over the norm of that output, on random inputs. A result that
+should be exact counts as failed past {MAX_ERROR}. A mean covers the workloads on which the tool
+did not fail."""
 
 
 class Figure(NamedTuple):
