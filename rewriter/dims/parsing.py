@@ -49,6 +49,13 @@ def with_numbers(text: str, numbers: Mapping[str, int]) -> str:
     return ast.unparse(Pin().visit(_parse(text)))
 
 
+def names_in(text: str) -> set[str]:
+    """The dims that the statement speaks of."""
+    nodes = list(ast.walk(_parse(text)))
+    functions = {node.func for node in nodes if isinstance(node, ast.Call)}
+    return {name for node in nodes if node not in functions and (name := _name_in(node)) is not None}
+
+
 def _parse(text: str) -> ast.expr:
     if len(text) > MAX_LENGTH:
         raise StatementError(f"it is longer than {MAX_LENGTH} characters")
