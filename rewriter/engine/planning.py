@@ -22,11 +22,11 @@ from ..tracker.interface import input_facts
 from .editor import Editor
 from .lifting import RECIPES_KEPT, Key, Recipes, key_of
 
-SHAPE_RANGE_OPSET = 15
 RECIPE_DEPTH = 4
 MAX_RUN = 8
 # A second user can keep a runtime from fusing a value's producer with its consumer.
 UNSHARED_HOLDER_COST = 1.5
+LOWERING_COST = 100  # of a node that the target lacks, which is the last resort
 
 
 @dataclass(eq=False)
@@ -167,6 +167,10 @@ class _Planner:
         for candidate in filter(None, self._candidates(key, depth + 1)):
             # A part may be read from the very vector that is wanted.
             step = candidate.needs.get(key, candidate)
+            if self.model.target.has_gaps and not self.model.admits(
+                step.operator.key, step.operator.given, key[0]
+            ):
+                step.extra_cost += LOWERING_COST
             if (cost := step.cost) < best_cost:
                 best, best_cost = step, cost
                 if cost == 1:
@@ -209,7 +213,7 @@ class _Planner:
         _, shape, contents = key
         if shape and (holder := self.holders.get(contents)) is not None:
             value, whole, start, cost = holder
-            if len(whole) == len(contents) or self.model.opset >= SHAPE_RANGE_OPSET:
+            if len(whole) == len(contents) or self.model.admits("Shape", ("start", "end")):
                 end = start + len(contents)
                 limits = {"start": start or None, "end": None if end == len(whole) else end}
                 attributes = {name: limit for name, limit in limits.items() if limit is not None}

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..dims import Dim, Kind, Size, product
+from ..dims import Dim, Kind, Size, divide_exactly
 from ..graph.facts import Shape
 from ..graph.nodes import Declined, Value
 from .builder import op
-
-ALLOWZERO_OPSET = 14
+from .site import ACTIVE_SITE
 
 
 def reshape(x: Value, shape: Sequence[Size]) -> Value:
@@ -42,7 +41,7 @@ def _static_view(x: Value, shape: Shape) -> Value | None:
     before = x.facts.shape
     if (target := constant_target(before, shape)) is not None:
         return op.Reshape(x, target)
-    if op.opset >= ALLOWZERO_OPSET and all(isinstance(size, int) for size in shape):
+    if _has_allowzero() and all(isinstance(size, int) for size in shape):
         return op.Reshape(x, shape, allowzero=1)
     if before is None:
         return None
@@ -50,9 +49,7 @@ def _static_view(x: Value, shape: Shape) -> Value | None:
         return op.Unsqueeze(x, axes)
     if (axes := added_unit_axes(shape, before)) is not None:
         return op.Squeeze(x, axes)
-    for axis in range(len(before) + 1) if len(shape) == 2 else ():
-        if (product(before[:axis]), product(before[axis:])) == shape:
-            return op.Flatten(x, axis=axis)
+    # No Flatten: tract refuses one over dynamic dims, and OpenVINO gets an empty one wrong.
     return None
 
 
@@ -61,11 +58,22 @@ def _dynamic_view(x: Value, shape: Shape) -> Value:
         atoms = size.atoms if isinstance(size, Dim) else ()
         if any(atom.kind is Kind.FLOOR and isinstance(atom.args[1], Dim) for atom in atoms):
             raise Declined("the target would need the division that a -1 does for free")
-    if op.opset >= ALLOWZERO_OPSET:
+    if _has_allowzero():
         return op.Reshape(x, shape, allowzero=1)
-    if all(size > 0 or _is_copy(x.facts.shape, shape, axis) for axis, size in enumerate(shape)):
+    if all(size > 0 or _copies_its_zero(x.facts.shape or (), axis, size) for axis, size in enumerate(shape)):
         return op.Reshape(x, shape)
-    raise Declined(f"a dim may be 0, and opset {op.opset} has no allowzero")
+    raise Declined("a dim may be 0, and there is no allowzero")
+
+
+def _has_allowzero() -> bool:
+    return ACTIVE_SITE.get().model.admits("Reshape", ["allowzero"])
+
+
+def _copies_its_zero(before: Shape, axis: int, size: Size) -> bool:
+    """Whether the dim that a 0 in the target would copy is then 0 too."""
+    return axis < len(before) and (
+        before[axis] == size or (size != 0 and divide_exactly(before[axis], size) is not None)
+    )
 
 
 def _is_copy(before: Shape | None, shape: Shape, axis: int) -> bool:

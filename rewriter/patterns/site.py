@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator
 from contextvars import ContextVar
 
 from ..dims import Dim, Kind, Size
-from ..graph.facts import Facts, Shape
+from ..graph.facts import INT64, Facts, Shape
 from ..graph.model import Model
 from ..graph.nodes import Declined, Graph, Node, Value
 from ..operators import DIMS, Operator
@@ -15,7 +15,6 @@ from ..tracker import Tracker
 from ..tracker.interface import input_facts
 
 DRAFT = -1  # the stamp of a node that a rule has described and the engine has not committed
-INTEGER_MIN_MAX_OPSET = 12
 
 
 class Scope:
@@ -115,7 +114,7 @@ class Site:
         """Whether one node computes the atom from its arguments."""
         if atom.kind is Kind.FLOOR:  # Div truncates
             return atom.args[0] >= 0 and atom.args[1] > 0
-        return atom.kind in (Kind.MIN, Kind.MAX) and self.model.opset >= INTEGER_MIN_MAX_OPSET
+        return atom.kind in (Kind.MIN, Kind.MAX) and self.model.admits(atom.kind.value, dtype=INT64)
 
 
 ACTIVE_SITE: ContextVar[Site] = ContextVar("site")

@@ -22,7 +22,6 @@ def target_of(result):
         ("float[B,6] x", "a = Reshape(x, [0,2,3]); y = Unsqueeze(a, [3])", {"Reshape": 1}),
         ("float[B,S] x", "a = Unsqueeze(x, [0]); y = Unsqueeze(a, [0])", {"Unsqueeze": 1}),
         ("float[1,1,B,S] x", "a = Squeeze(x, [0]); y = Squeeze(a, [0])", {"Squeeze": 1}),
-        ("float[B,S,T] x", "a = Unsqueeze(x, [0]); y = Flatten<axis=3>(a)", {"Flatten": 1}),
         ("float[B,S] x", "a = Unsqueeze(x, [1]); b = Squeeze(a, [1]); y = Neg(b)", {"Neg": 1}),
     ],
 )
