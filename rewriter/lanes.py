@@ -308,8 +308,28 @@ def _spectrum(node: Node) -> list[Lane]:
 @_finds("Attention")
 def _attention(node: Node) -> Iterator[Lane]:
     yield _lane(node, {**dict.fromkeys([0, 1, 2, 4, 5, 6], 0), **_aligned(node, [3], 0, 4)}, 0, broadcast=[3])
+    is_windowed = any("window" in name for name in node.operator.given)
+    # Otherwise a query's place matters.
+    if len(node.outputs) == 1 and not node.attrs["is_causal"] and not is_windowed:
+        queries = node.out.rank - 2
+        yield _lane(node, {0: queries, **_aligned(node, [3], 2, 4)}, queries, broadcast=[3])
+
+
+@_finds("com.microsoft::MultiHeadAttention")
+def _multi_head_attention(node: Node) -> Iterator[Lane]:
+    padding = node.operand(4)
+    is_plain = node.operand(1) and node.inputs[0].rank == 3 and (padding is None or padding.rank == 2)
+    if is_plain and len(node.outputs) == 1 and not node.attrs.get("unidirectional"):
+        yield _lane(node, {0: 1, 5: 2}, 1)
+
+
+@_finds("com.microsoft::MatMulNBits com.microsoft::FastGelu com.microsoft::BiasGelu")
+def _by_row(node: Node) -> Iterator[Lane]:
+    return _others(node, [-1])
 
 
 @_finds("RotaryEmbedding")
 def _rotary(node: Node) -> Iterator[Lane]:
     yield _lane(node, dict.fromkeys([0, 3] if node.operand(3) else [0, 1, 2], 0), 0)
+    tokens = node.out.rank - 2
+    yield _lane(node, {0: tokens, **dict.fromkeys([3] if node.operand(3) else [1, 2], 1)}, tokens)

@@ -41,7 +41,8 @@ CASES = [
     (IMAGE, "y = Conv(a, W[2,4,2,2])", [0]),
     (f"{IMAGE}, float[2,2,2,2] b", "y = GridSample(a, b)", [0, 1]),
     (f"{X}, float[1,3,2] h", 'y, z = RNN<hidden_size=2>(a, W[1,2,4], W[1,2,2], "", "", h)', [2]),
-    (f"{IMAGE}, float[2,1,3,3] m", "y = Attention(a, a, a, m)", [0]),
+    (f"{IMAGE}, float[2,1,3,3] m", "y = Attention<is_causal=1>(a, a, a, m)", [0]),
+    (f"{IMAGE}, float[2,4,5,3] k, float[3,5] m", "y = Attention(a, k, k, m)", [0, 2]),
     (X, "y = Reshape(a, [2,12])", []),
 ]
 
