@@ -35,6 +35,7 @@ from .preparation import (
     take_output_names,
 )
 from .preparation.shapes import InputShapes
+from .running.given import Feeds
 from .targets import Target, choose_target
 from .tracker.assumptions import record_options, recorded_assumptions
 
@@ -45,6 +46,11 @@ def optimize(
     target: str | Target = "portable",
     without: Iterable[str] = (),
     opset: int | None = None,
+    precision: str | None = None,
+    feeds: Feeds = None,
+    max_error: float | None = None,
+    keep: Iterable[str] = (),
+    narrow_io: bool = False,
     dims: Mapping[str, int] | None = None,
     input_shapes: InputShapes | None = None,
     assume: Iterable[str] = (),
@@ -70,6 +76,11 @@ def optimize(
         without: Operators to spell in another way, as in `["Einsum"]`.
         opset: Convert to this opset, up or down. If onnxruntime cannot run the model at so new a one, the
             newest at which it can is taken, with a warning.
+        precision: "float16", "int8" or "int4". Nothing is narrowed without it.
+        feeds: Real inputs on which the precision is chosen: arrays by name, an .npz file, or a list of those.
+        max_error: With `feeds`, layers stay wider until each float output is within this relative error.
+        keep: Nodes and operators that stay as wide as they are. `*` in a name matches any text.
+        narrow_io: With float16, inputs and outputs become float16 too.
         dims: Sizes for dynamic dims by name, as in `{"batch": 1}`.
         input_shapes: Shapes by input, as in `{"x": [1, 3, 224, 224]}`. -1 or None leaves an axis as it is,
             and a string names an unnamed one. A named dim is fixed in all inputs that have it.
@@ -89,7 +100,7 @@ def optimize(
         fold_limit: The bytes of the largest constant that is computed from smaller ones.
         max_rewrites: Stop after so many rewrites.
         report: An empty `Report`, which gets filled.
-        watcher: Is told of each node and each refusal. `explain` is built on it.
+        watcher: Is told of each node, refusal and rewrite. `explain` is built on it.
 
     Raises:
         OptionError, InvalidModelError, RuleError: The model is then as it was.
@@ -115,11 +126,19 @@ def optimize(
         fixed, bundle = bundle, free_batch(bundle, batch_axes, settings)
     bundle = at_working_opset(bundle, settings.target, opset)
     if bundle.proto.training_info:  # which may read any value, and update any initializer, by name
+        if precision is not None:
+            raise OptionError("A model with training information cannot be narrowed.")
         report.stop_reason = "a model with training information passes through"
         result = _copy(bundle)
     else:
         output_names = take_output_names(bundle.proto.graph) if settings.dims else []
-        result = run(bundle, settings, report)
+        keep = _strings("keep", keep)
+        if precision is None and feeds is None and max_error is None and not (keep or narrow_io):
+            result = run(bundle, settings, report)
+        else:
+            from .precision import run_narrowed  # only now, to keep the command's start short
+
+            result = run_narrowed(bundle, settings, report, precision, feeds, max_error, keep, narrow_io)
         restore_output_names(result.proto.graph, output_names)
     if fixed is not None:  # the nodes that freeing added were never the user's
         report.operators_before = count_operators(read_model(fixed))

@@ -94,7 +94,20 @@ sizes = _together(
 optimization = _together(
     click.option("--target", metavar="NAME", help="Where the model is going. `rewriter targets` lists them."),
     _name_list("--without", "Spell these operators in another way."),
-    click.option("--opset", type=int, metavar="N", help="Convert to this opset first."),
+    click.option("--opset", type=int, metavar="N", help="Convert to this opset, up or down."),
+    click.option(
+        "--precision",
+        type=click.Choice(["float16", "int8", "int4"]),
+        help="Narrow the types, at some loss of accuracy.",
+    ),
+    click.option(
+        "--max-error",
+        type=click.FloatRange(0),
+        metavar="SHARE",
+        help="With --feed: keep layers wider until each output is within this error.",
+    ),
+    _name_list("--keep", "Leave these nodes or operators wide."),
+    click.option("--narrow-io", is_flag=True, help="With float16: narrow inputs and outputs too."),
     sizes,
     _name_list("--inputs", "Cut the model: these values become inputs."),
     _name_list("--outputs", "Cut the model: these values become the outputs."),
