@@ -5,6 +5,14 @@ from .target import Target
 ONNXRUNTIME = Target(
     "onnxruntime",
     summary="Whatever is fastest in onnxruntime on a CPU, its own operators included.",
+    preferred_opset=23,  # the standard Attention is its fastest, but for long sequences without a mask
     domains={"com.microsoft": 1},
-    prefers=["move_negation_to_table"],
+    prefers=[
+        "gate_by_hard_sigmoid",
+        "mark_attention_causal",
+        "move_negation_to_table",
+        "norm_biases",  # a bias costs a pass of its own, and BiasGelu takes twice as long as Gelu
+        "residuals",
+        "tile_long_attention",
+    ],
 )

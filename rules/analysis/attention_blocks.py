@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 
 from rewriter import VIEWS, Declined, Node, Size, Value, need
 
-from .observers import need_no_rounding_of_scores
-
 MAX_STEPS = 16
 # A factor beyond this or its inverse could overflow or vanish once it is moved, or be no normal float16.
 MAX_FACTOR = 2.0**14
@@ -80,8 +78,6 @@ def _read_scores(scores: Value, steps_left: int) -> Block:
         return _read_masking(node, steps_left - 1)
     x, factor = without_scale(scores, once=True)
     need(x is not scores or node.op == "Tanh" or _keeps_scores(node), f"the scores pass through {node.op}")
-    if node.op in VIEWS and node.inputs[0].op in VIEWS:
-        need_no_rounding_of_scores(node.inputs[0].producer.inputs[0], scores)
     block = _read_scores(node.inputs[0] if x is scores else x, steps_left - 1)
     block.shapes.append(scores.shape)
     if node.op == "Tanh" or factor != 1:

@@ -8,14 +8,16 @@ from collections.abc import Sequence
 import numpy as np
 from onnx import TensorProto, helper
 
-from rewriter import Node, Size, Value, need, op, reshape
+from rewriter import Declined, Node, Size, Value, need, op, reshape
 
 from .attention_blocks import Block
+from .attention_triangles import triangle_of
 from .index_maps import broadcast_across_view
 
 # Adding a float32 this far below zero leaves nothing of a score, so it is as good as replacing the score.
 ABSORBING = -1e30
 HIDDEN = -(2.0**96)  # absorbs scores too, but no kernel takes it for -inf
+VANISHING = -1e9  # a key that is masked by this gets no weight beside one with any ordinary score
 LOWEST_HALF = -65504
 
 
@@ -74,6 +76,17 @@ def _masked(node: Node, scores: Value, mask: Value | None, dtype: int, fill: flo
     return op.Where(node.inputs[0], *(arms if node.inputs[1] is scores else arms[::-1]))
 
 
+def causal_diagonal(mask: Value) -> Size | None:
+    """If the mask hides just the keys beyond a diagonal, and no query's first key: that diagonal."""
+    try:
+        diagonal, (seen, hidden) = triangle_of(mask)
+    except Declined:
+        return None
+    limit = LOWEST_HALF if mask.dtype == TensorProto.FLOAT16 else VANISHING
+    is_hiding = (seen and not hidden) if mask.dtype == TensorProto.BOOL else (seen == 0 and hidden <= limit)
+    return diagonal if is_hiding and diagonal is not None and diagonal >= 0 else None
+
+
 def _faithful_when_all_masked(mask: Value, is_guarded: bool) -> Value:
     """Kernels give zeros for a row whose mask is nowhere above the lowest float, or above -1e30 on a GPU.
 
@@ -82,6 +95,8 @@ def _faithful_when_all_masked(mask: Value, is_guarded: bool) -> Value:
     lowest = np.finfo(helper.tensor_dtype_to_np_dtype(mask.dtype)).min
     low, is_half = mask.bounds.low, mask.dtype == TensorProto.FLOAT16
     if low >= (-16 if is_half else HIDDEN):
+        return mask
+    if causal_diagonal(mask) is not None:  # no row is fully masked
         return mask
     if not is_half and mask.op == "Where":
         choice, *arms = mask.producer.inputs

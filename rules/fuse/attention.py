@@ -9,16 +9,12 @@ from rewriter import VIEWS, Phase, Size, Value, need, op, product, reshape, rule
 from ..analysis.attention_blocks import Block, behind_weights, read_block
 from ..analysis.attention_masks import additive_mask, cast, fills_with_lowest_half, masks_may_be_nan
 from ..analysis.attention_tokens import are_of_the_same_tokens
-from .attention_operands import need_attention
+from .attention_operands import LIMITS, need_attention
 from .grouped_heads import without_repeated_heads
 from .rotary import KERNEL_TYPES
 
 # Later ones run the operator's function body, up to twice as slowly as the unfused block.
 LAST_OPSET_WITH_KERNEL = 24
-LIMITS = (
-    "Attention kernels may refuse an empty batch or sequence, and show a NaN that a mask or guard hid."
-    " onnxruntime needs version 1.27."
-)
 
 
 @rule(

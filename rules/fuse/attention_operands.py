@@ -13,6 +13,10 @@ from ..analysis.index_maps import index_map
 from .grouped_heads import without_repeated_heads
 
 SWAP_HEADS = [0, 2, 1, 3]
+LIMITS = (
+    "Attention kernels may refuse an empty batch or sequence, show a NaN that a mask or guard hid, and need scores"
+    " above -1e9. onnxruntime must be 1.27 or newer."
+)
 
 
 def need_attention() -> None:
@@ -28,7 +32,7 @@ def simplify_attention_operands(
     need_attention()
     if q.rank != 4 or len(rest) > 1 or len(outs) > 1:
         return None
-    (plain_q, q_scale), (plain_k, k_scale) = without_scale(q), without_scale(k)
+    (plain_q, q_scale), (plain_k, k_scale) = map(_unscaled_heads, (q, k))
     if plain_q is not q or plain_k is not k:
         scale = (attributes.get("scale") or static(q.shape[3]) ** -0.5) * q_scale * k_scale
         need(is_movable(scale), "the scale is extreme")
@@ -38,6 +42,17 @@ def simplify_attention_operands(
     if shared_k is not None and shared_v is not None and shared_k.shape[1] == shared_v.shape[1]:
         return [op.Attention(q, shared_k, shared_v, *rest, **attributes)]
     return None
+
+
+def _unscaled_heads(x: Value) -> tuple[Value, float]:
+    """`x` without the factors that it got before or after its heads were split, and their product."""
+    plain, scale = without_scale(x)
+    if plain is x and not x.is_shared:
+        layout = index_map(x)
+        source, scale = without_scale(layout.source)
+        if source is not layout.source:
+            plain = layout._replace(source=source).build()
+    return plain, scale
 
 
 @rule(
