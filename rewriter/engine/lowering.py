@@ -13,6 +13,7 @@ from ..graph.nodes import Declined, Node, Value
 from ..operators import DIMS
 from ..patterns.rule import Phase, Rule
 from ..patterns.site import DRAFT, Site
+from ..targets.kernels import MISSING_KERNELS
 from .settings import Settings
 from .steps import LIFT
 
@@ -90,7 +91,8 @@ class Lowerer:
         return runnable[result] if isinstance(result, Value) else result
 
     def _lowered(self, draft: Node, trail: Trail) -> list[Value]:
-        if (gap := self.site.model.objection(draft)) is None:
+        gap = self.site.model.objection(draft)
+        if gap is None and draft.out.dtype not in MISSING_KERNELS.get(draft.op, ()):
             return draft.outputs
         for rule in self.rules:
             for variant in rule.variants if (rule, draft.op) not in trail else ():
@@ -104,4 +106,4 @@ class Lowerer:
                     results = result if isinstance(result, list) else [result]
                     if len(results) == len(draft.outputs) and all(isinstance(x, Value) for x in results):
                         return results
-        raise Declined(f"the target lacks {gap}")
+        raise Declined(f"the target lacks {gap or draft.op}")

@@ -86,7 +86,7 @@ class Model:
         given = {
             k: v for k, v in sorted(attributes.items()) if k not in defaults or repr(v) != repr(defaults[k])
         }
-        identity = (key, *((k, _identity(v)) for k, v in given.items()))
+        identity = (key, opset, *((k, _identity(v)) for k, v in given.items()))
         if (operator := self._operators.get(identity)) is None:
             operator = self._operators[identity] = Operator(key, opset, schema, given)
             operator.is_pure |= key in self.pure

@@ -56,7 +56,8 @@ def _has_negative_axis(node: Node) -> bool:
 
 @_since(11, "with indices that may be negative", "Gather", "OneHot", "ScatterElements")
 def _indexes_from_the_end(node: Node) -> bool:
-    return node.inputs[0 if node.op == "OneHot" else 1].bounds.low < 0
+    indices = node.inputs[0 if node.op == "OneHot" else 1]
+    return indices.bounds.low < 0 and indices.op != "Abs"  # the one integer that stays negative is no index
 
 
 @_since(11, "that works out its padding", "ConvTranspose")
@@ -81,6 +82,12 @@ def _is_beyond_upsampling(node: Node) -> bool:
     is_plain = attrs["mode"] == "linear" or (attrs["mode"], attrs["nearest_mode"]) == ("nearest", "floor")
     grows = len(node.inputs) == 3 and node.inputs[2].bounds.low >= 1
     return not (is_plain and grows and attrs["coordinate_transformation_mode"] == "asymmetric")
+
+
+@_since(11, "whose limits cross", "Clip")
+def _limits_cross(node: Node) -> bool:
+    low, high = node.operand(1), node.operand(2)
+    return low is not None and high is not None and low.bounds.high > high.bounds.low
 
 
 @_since(12, "with a mask", "Dropout")

@@ -32,3 +32,9 @@ FIRST_OPSETS: dict[tuple[str, int], int] = {
     ("GridSample", TensorProto.DOUBLE): 20,
     **{(op_type, TensorProto.DOUBLE): 8 for op_type in ("Max", "MaxPool", "Min")},
 }
+# Lowerings write these operators on whatever type they meet, and no opset has these kernels.
+MISSING_KERNELS: dict[str, tuple[int, ...]] = {
+    **dict.fromkeys(("Max", "Min"), (TensorProto.INT16, TensorProto.UINT16)),
+    "ReduceSum": (TensorProto.UINT32, TensorProto.UINT64),
+    "Where": (TensorProto.BOOL, TensorProto.INT16, TensorProto.UINT16, TensorProto.UINT64),
+}

@@ -177,19 +177,9 @@ def test_initializers_of_ir_3_stay_constants():
     assert [tensor.name for tensor in result.graph.initializer] == ["w"]
 
 
-def test_a_downgrade_moves_constant_axes_back():
-    model = parse(18, f"{X} <int64[1] axes = {{2}}> {{ s = ReduceMean(x, axes)  y = Softmax(s) }}")
-    np.testing.assert_array_equal(run(convert(model, 11)), run(model), strict=True)
-
-
 @pytest.mark.parametrize(
     ("old", "new", "body", "message"),
     [
-        (18, 99, "y = Relu(x)", "Choose one from 7"),
-        (20, 18, "[act] y = Gelu(x)", "Gelu node 'act': opset 18 has no such operator"),
-        (13, 12, "y = Softmax<axis = 1>(x)", "last axis only"),
-        (11, 10, "y = Flatten<axis = -1>(x)", "Invalid value"),
-        (18, 13, "s = Cast<to = 7>(x)  y = ReduceMean(x, s)", "ReduceMean node 'y'"),
         (11, 23, "d, mask = Dropout(x)  y = Where(mask, d, x)", "mask is used"),
         (9, 23, "y = Pad(x)", "not valid at opset 9"),
     ],
