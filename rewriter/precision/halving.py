@@ -12,10 +12,11 @@ from ..graph.facts import FLOAT, Facts
 from ..graph.nodes import Graph, Node, Value
 from ..graph.tensors import ArrayTensor, LazyTensor
 from ..patterns.builder import EAGER_BYTES, op
-from .hazards import LARGEST, is_matrix
+from .hazards import is_matrix
 from .parts import READS_ANY_TYPE, TYPED_BY_ATTRIBUTE, is_single
 from .plan import Outcome, Plan, key
 from .regions import Regions, is_narrowed_already
+from .rounding import round_kernel_to_half, round_to_half
 from .splicing import Splicer, name_of
 
 HALF = TensorProto.FLOAT16
@@ -134,12 +135,10 @@ class _Halver:
         source = constant.tensor
         assert source is not None
 
+        is_kernel = all(user.op == "Conv" and index == 1 for user, index in constant.uses)
+
         def compute() -> np.ndarray:
-            array = source.array()
-            if array.size == 1 and np.isfinite(array).all():  # the score that masks
-                array = array.clip(-LARGEST, LARGEST)
-            with np.errstate(over="ignore"):
-                return np.asarray(array.astype(np.float16))
+            return (round_kernel_to_half if is_kernel else round_to_half)(source.array())
 
         is_lazy = source.nbytes > EAGER_BYTES
         tensor = LazyTensor(HALF, source.shape, compute) if is_lazy else ArrayTensor(compute())

@@ -9,7 +9,7 @@ from onnx import TensorProto
 from ..graph.facts import INTEGER_RANGES
 from ..graph.model import Model
 from ..graph.nodes import Node, Value
-from .hazards import LAYERS, POSITIONS, Hazard, Hazards, is_layer, own_hazard, passed_on
+from .hazards import LAYERS, POSITIONS, Hazard, Hazards, is_layer, is_matrix, own_hazard, passed_on
 from .parts import READS_ANY_TYPE, Part, Slot, element_type, is_single, parts_of
 from .plan import KEPT, SENSITIVE, Plan, key
 
@@ -43,6 +43,7 @@ class Regions:
                 part.widen(why)
         self._follow_hazards()
         self._follow_needs()
+        self._complete_norms()
         self._drop_islands()
         self._join_containers()
 
@@ -128,6 +129,22 @@ class Regions:
         if (part := self.readers.get((node, index))) is not None:
             part.widen(why)
         return [value]
+
+    def _complete_norms(self) -> None:
+        """Widen the centring ahead of float32 squares, and the gain and shift behind a float32 result.
+
+        That takes no more Casts, and a rounded mean or gain would err alike in many elements.
+        """
+        for part in self.parts:
+            node, data = part.node, [x for x in part.operands if not x.is_constant]
+            makers = [self.makers[x] for x in data if x in self.makers]
+            if node.op == "Sub" and node.inputs[1].op == "ReduceMean":
+                if any(map(self._is_wide_slot, node.out.uses)):
+                    for each in (part, *makers[-1:]):
+                        each.widen("")
+            elif node.op in ("Add", "Mul") and not any(map(is_matrix, part.operands)):
+                if len(data) == len(makers) == 1 and makers[0].is_wide and not data[0].is_shared:
+                    part.widen("")
 
     def _neighbours(self, part: Part) -> Iterator[tuple[Value, Part | None]]:
         """None for what is in no part: an input, an output, or an operand of one fixed type."""

@@ -1,8 +1,9 @@
-"""Rounds weights to integers, a few columns at a time so that the work stays in the cache."""
+"""Rounds weights. Integers are made a few columns at a time, so that the work stays in the cache."""
 
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -22,6 +23,29 @@ class Rounded(NamedTuple):
     codes: np.ndarray
     scales: np.ndarray
     zeros: np.ndarray | None = None
+
+
+def round_to_half(array: np.ndarray) -> np.ndarray:
+    """A single number that is out of range is the score that masks, and becomes the lowest."""
+    if array.size == 1 and np.isfinite(array).all():
+        array = array.clip(np.finfo(np.float16).min, None)
+    with np.errstate(over="ignore"):
+        return np.asarray(array.astype(np.float16))
+
+
+def round_kernel_to_half(array: np.ndarray) -> np.ndarray:
+    """Neighbouring inputs of a convolution are alike, so each window keeps its sum.
+
+    The window's smallest weight, whose float16 steps are the finest, takes up what the others lose.
+    """
+    if math.prod(array.shape[2:]) < 2 or not array.size or not np.isfinite(array).all():
+        return round_to_half(array)
+    windows = array.reshape(*array.shape[:2], -1)
+    rounded = windows.astype(np.float16)
+    smallest = np.where(windows == 0, np.inf, np.abs(windows)).argmin(-1, keepdims=True)
+    lost = (windows - rounded).sum(-1, keepdims=True)
+    np.put_along_axis(rounded, smallest, np.take_along_axis(rounded, smallest, -1) + lost, -1)
+    return rounded.reshape(array.shape)
 
 
 @functools.cache
