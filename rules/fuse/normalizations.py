@@ -25,7 +25,6 @@ from ..analysis.repeats import is_all
 
 NORMS = "(LayerNormalization | RMSNormalization | InstanceNormalization)"
 MIN_INSTANCE_EPSILON = 5e-7
-LAYER_NORM_USERS = (["LayerNormalization"], ["ReduceMean", "Sub"])  # of its operand: fused, and spelled out
 
 
 @rule("Sqrt(spread)", "Pow(spread, -0.5)", "Pow(spread, 0.5)", phase=Phase.FUSE)
@@ -191,18 +190,3 @@ def _in_half(weight: Value, like: Value) -> Value:
     wide, narrow = weight.array, op.computed(np.asarray, weight, dtype=like.dtype)
     need(np.allclose(narrow.array, wide, rtol=ROUNDING[like.dtype], atol=0), "a weight underflows in float16")
     return narrow
-
-
-@rule("Add(*terms)", group="residuals", phase=Phase.POLISH)
-def sum_residual_before_normalization(terms: list[Value], out: Value) -> Value | None:
-    """A residual ahead of LayerNormalization is a Sum, which onnxruntime keeps out of a slow kernel."""
-    # Given shapes, as we write them, it makes Add and the norm one SkipLayerNormalization. On the CPU that
-    # takes several times as long as the two apart: 15% of a MiniLM, and 35% of a quantized one.
-    a, b = terms
-    if a.is_constant or b.is_constant or len(out.uses) > 2:
-        return None
-    if sorted(user.op for user in out.users) not in LAYER_NORM_USERS:
-        return None
-    need(out.dtype == TensorProto.FLOAT and out.rank == 3, "onnxruntime fuses only float32 sequences")
-    need(a.shape == b.shape, "it is not a residual")
-    return op.Sum(a, b)

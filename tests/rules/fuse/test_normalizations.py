@@ -87,11 +87,6 @@ drop_casts_around_composite
 - {HALF} | {WIDE} w = Mul(W[4], 1e6); n = LayerNormalization(x, w); y = Cast<to=10>(n)
 - {HALF}, float[4] w | {WIDE} n = LayerNormalization(x, w); y = Cast<to=10>(n)
 - {HALF} | {WIDE} n = LayerNormalization(x, W[4]); y = Cast<to=11>(n)
-sum_residual_before_normalization
-+ {X}, float[B,S,4] w | a = Add(x, w); y = LayerNormalization(a, W[4]) | Sum LayerNormalization
-- {X}, float[1,S,4] w | a = Add(x, w); y = LayerNormalization(a, W[4])
-- float[B,4] x, float[B,4] w | a = Add(x, w); y = LayerNormalization(a, W[4])
-- {X}, float[B,S,4] w | z = Add(x, w); y = LayerNormalization(z, W[4])
 """)
 def test_rule(case):
     check(case)
