@@ -106,7 +106,9 @@ class Folder:
         growths = [_growth(pairs, nodes) for pairs, nodes in groups]
         room = self.budget.room(self.editor.stored_bytes)
         ceilings = (min(room, self.limit), min(self.budget.slack, self.limit), 0)
-        ceiling = next((c for c in ceilings if sum(growth for growth in growths if growth <= c) <= room), 0)
+        totals = {c: sum(growth for growth in growths if growth <= c) for c in ceilings}
+        ceiling = next((c for c in ceilings if totals[c] <= room), 0)
+        self.budget.is_exhausted |= any(room < total <= self.budget.slack for total in totals.values())
         return [pairs for (pairs, _), growth in zip(groups, growths) if pairs and growth <= max(ceiling, 0)]
 
     def _groups(self) -> Iterable[tuple[list[Value], set[Node]]]:

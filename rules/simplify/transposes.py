@@ -1,14 +1,11 @@
-"""Runs of Transposes and views, and moving them across other operators where that lets them cancel."""
+"""Runs of Transposes and views, and views that cancel across other operators."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-from rewriter import ELEMENTWISE, VIEWS, Ints, Node, Phase, Unshared, Value, need, op, product, reshape, rule
+from rewriter import ELEMENTWISE, VIEWS, Node, Phase, Unshared, Value, need, op, product, reshape, rule
 
 from ..analysis.cuts import order_of
 from ..analysis.index_maps import IndexMap, broadcast_across_view, index_maps
-from ..analysis.observers import need_no_rounding_of_scores
 
 MAX_REGION = 16
 
@@ -47,50 +44,19 @@ def transpose_of_unit_axes(x: Value, out: Value) -> Value:
     return result
 
 
-@rule("Reduce(moved := Transpose(x, perm=_), axes, keepdims=0)")
-def reduce_without_transpose(x: Value, moved: Unshared, axes: Ints, out: Value) -> Value:
-    """A reduction needs no Transpose ahead of it if the axes that it keeps stay in order."""
-    perm = order_of(moved.producer)
-    reduced = sorted(perm[axis] for axis in axes)
-    kept = [axis for axis in perm if axis not in reduced]
-    need(axes and kept == sorted(kept), "the kept axes change their order")
-    need(
-        min(axes) >= 0 or all(size > 0 for size in x.shape),
-        "onnxruntime ignores negative axes of empty tensors",
-    )
-    return op.like(out.producer, x, reduced)
-
-
-@rule("Broadcasting(a := Transpose(x, perm=_), b := Transpose(y, perm=_), **_)", phase=Phase.POLISH)
-def transpose_result_once(a: Unshared, x: Value, b: Unshared, y: Value, out: Value) -> Value:
-    """Two operands with the same Transpose are combined first and transposed once."""
-    need(a is not b and order_of(a.producer) == order_of(b.producer), "the permutations differ")
-    need(out.shape in (a.shape, b.shape), "the result is larger than the operands")
-    ordered = [x if value is a else y for value in out.producer.inputs]
-    return op.Transpose(op.like(out.producer, *ordered), perm=order_of(a.producer))
-
-
-@rule("(Transpose | View)(inner := (Elementwise | Clip | Softmax)(*_), *_)", phase=Phase.POLISH)
+@rule("View(inner := (Elementwise | Clip | Softmax)(*_), *_)", phase=Phase.POLISH)
 def cancel_layout_across_elementwise(inner: Unshared, out: Value) -> Value:
-    """A Transpose or a view moves up through elementwise operators if it meets its inverse there."""
-    is_view = out.op in VIEWS
-    keeps_rows = is_view and inner.shape[-1:] == out.shape[-1:] and op.opset >= 13
-    region, leaves = _region(inner, keeps_rows)
+    """A view moves up through elementwise operators if it meets its inverse there."""
+    region, leaves = _region(inner, with_softmax=inner.shape[-1:] == out.shape[-1:] and op.opset >= 13)
     need(region, "the operator depends on the layout")
-    if is_view:
-        if any(user.op in VIEWS for user in out.users):
-            need_no_rounding_of_scores(inner, out)
-        move: Callable[[Value], Value] = lambda x: broadcast_across_view(x, inner.shape, out.shape)  # noqa: E731
-        inverses = [x for x in leaves if x.op in VIEWS and x.producer.inputs[0].facts.shape == out.shape]
-    else:
-        perm = order_of(out.producer)
-        move = lambda x: op.Transpose(reshape(x, (1,) * (out.rank - x.rank) + x.shape), perm=perm)  # noqa: E731
-        transposed = [x for x in leaves if x.op == "Transpose" and x.rank == out.rank]
-        inverses = [x for x in transposed if [order_of(x.producer)[axis] for axis in perm] == sorted(perm)]
+    inverses = [x for x in leaves if x.op in VIEWS and x.producer.inputs[0].facts.shape == out.shape]
     inverses = [x for x in inverses if x.shape == inner.shape]
     need(inverses, "no operand has the inverse layout")
     moved = {x: x.producer.inputs[0] for x in inverses}
-    moved |= {x: x if x.shape in ((), (1,) * min(out.rank, 1)) else move(x) for x in leaves if x not in moved}
+    for x in leaves:
+        if x not in moved:
+            is_scalar = x.shape in ((), (1,) * min(out.rank, 1))
+            moved[x] = x if is_scalar else broadcast_across_view(x, inner.shape, out.shape)
     removed = 1 + sum(all(user in region for user in x.users) for x in inverses)
     added = sum(_new_nodes(moved[x], x) for x in leaves if x not in inverses)
     need(added < removed, "the other operands would need as many new nodes")

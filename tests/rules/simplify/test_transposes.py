@@ -65,43 +65,14 @@ def test_a_transpose_of_unit_axes_is_a_view_if_that_is_static(shape, fires):
 
 
 @pytest.mark.parametrize(
-    ("axes", "outputs", "fires"),
-    [("[1]", "y", True), ("[3]", "y", False), ("[1]", "y, a", False), ("[-3]", "y", False)],
-)
-def test_a_reduction_absorbs_a_transpose(axes, outputs, fires):
-    check_rule(
-        model(X, f"a = {T}(x); y = ReduceSum<keepdims=0>(a, {axes})", outputs),
-        "reduce_without_transpose",
-        fires,
-    )
-
-
-@pytest.mark.parametrize(
-    ("other", "perm", "outputs", "fires"),
-    [
-        ("2,3", "1,0", "y", True),
-        ("2,3", "1,0", "y, b", False),
-        ("3,2", "0,1", "y", False),
-    ],
-)
-def test_transposed_operands_are_combined_first(other, perm, outputs, fires):
-    body = f"a = Transpose<perm=[1,0]>(x); b = Transpose<perm=[{perm}]>(z); y = Sub(b, a)"
-    check_rule(model(f"float[2,3] x, float[{other}] z", body, outputs), "transpose_result_once", fires)
-
-
-@pytest.mark.parametrize(
     ("body", "outputs", "fires"),
     [
-        (f"a = {T}(x); b = Add(a, W[2,1]); c = Sigmoid(b); d = Mul(b, c); y = {T}(d)", "y", True),
         ("a = Reshape(x, [0,0,0,2,2]); b = Tanh(a); c = Mul(b, W[2]); y = Reshape(c, [0,0,0,4])", "y", False),
         (
             "a = Reshape(x, [0,0,0,2,2]); b = Tanh(a); c = Mul(b, W[2,2]); y = Reshape(c, [0,0,0,4])",
             "y",
             True,
         ),
-        (f"a = {T}(x); b = Tanh(a); c = Exp(b); y = {T}(c)", "y, b", False),
-        (f"a = {T}(x); b = Tanh(a); y = Transpose(b)", "y", False),
-        (f"a = {T}(x); b = Softmax<axis=1>(a); y = {T}(b)", "y", False),
         ("a = Reshape(x, [0,0,0,2,2]); b = Softmax(a); y = Reshape(b, [0,0,0,4])", "y", False),
     ],
 )

@@ -1,0 +1,192 @@
+"""How each operator is spelled once the axes of its operands are in another order.
+
+An order is a Transpose's `perm`: it names the old axis that each new one is.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from rewriter import ELEMENTWISE, VIEWS, Node, Size, Value, need, op, reshape
+
+from .cuts import axis_of, integers_of, reduced_axes
+from .index_maps import Factor, regroup
+
+Order: TypeAlias = tuple[int, ...]
+_JOINING = ("Concat", "GatherElements", "ScatterElements")
+ALL_DATA = ELEMENTWISE | {"PRelu", *_JOINING}  # the others' data is their first operand
+_KINDS_OF_REDUCE = "L1 L2 LogSum LogSumExp Max Mean Min Prod Sum SumSquare"
+REDUCTIONS = frozenset(["ArgMax", "ArgMin", *(f"Reduce{kind}" for kind in _KINDS_OF_REDUCE.split())])
+SOFTMAXES = ("Softmax", "LogSoftmax", "Hardmax")
+_SOFTMAX_ANY_AXIS_OPSET = 13
+_FIRST_SPATIAL_AXIS = 2
+
+
+class Move(NamedTuple):
+    """A node in another layout."""
+
+    data: list[Value]  # the operands that are reordered, after broadcasting has given them the full rank
+    before: Order  # their order
+    after: Order  # the results' order
+    build: Callable[..., Any]  # makes the results of the reordered data
+
+
+# Takes the node, an order, and whether that is the results' or else the data's. Declines if there is no move.
+Mover: TypeAlias = Callable[[Node, Order, bool], Move]
+MOVERS: dict[str, Mover] = {}
+
+
+def inverse(order: Order) -> Order:
+    """Also where each old axis has gone."""
+    return tuple(sorted(range(len(order)), key=order.__getitem__))
+
+
+def reordered(items: Sequence[Any], order: Order) -> tuple[Any, ...]:
+    return tuple(items[axis] for axis in order)
+
+
+def _moves(*ops: str) -> Callable[[Mover], Mover]:
+    def register(mover: Mover) -> Mover:
+        MOVERS.update(dict.fromkeys(ops, mover))
+        return mover
+
+    return register
+
+
+def _same_rank(node: Node, order: Order, *settings: Any, count: int = 1, **attributes: Any) -> Move:
+    """The first `count` operands are data, and these further operands and attributes replace the others."""
+    need(all(op.is_available(x) for x in settings if isinstance(x, Value)), "an operand is computed later")
+    outputs = len(node.outputs)
+
+    def build(*data: Value) -> Any:
+        return op.node(node.op, *data, *settings, outputs=outputs, **{**node.attrs, **attributes})
+
+    return Move(node.inputs[:count], order, order, build)
+
+
+def _new_axes(axes: Sequence[int], order: Order) -> list[int]:
+    return [order.index(axis % len(order)) for axis in axes]
+
+
+def _need_spatial(axes: Sequence[int], order: Order) -> None:
+    """Kernels for images work only behind the batch and the channels."""
+    need(min(_new_axes(axes, order), default=_FIRST_SPATIAL_AXIS) >= _FIRST_SPATIAL_AXIS, "it is no image")
+
+
+@_moves(*ELEMENTWISE, "PRelu")
+def _elementwise(node: Node, order: Order, of_results: bool) -> Move:
+    need(node.out.rank == len(order), "the operand is broadcast to more axes")
+    return _same_rank(node, order, count=len(node.inputs))
+
+
+@_moves("Clip")
+def _clip(node: Node, order: Order, of_results: bool) -> Move:
+    return _same_rank(node, order, *node.inputs[1:])
+
+
+@_moves("QuantizeLinear", "DequantizeLinear")
+def _quantization(node: Node, order: Order, of_results: bool) -> Move:
+    need(not node.attrs.get("block_size"), "the scales have a layout of their own")
+    by_axis = {} if node.inputs[1].facts.size == 1 else {"axis": order.index(axis_of(node))}
+    return _same_rank(node, order, *node.inputs[1:], **by_axis)
+
+
+@_moves(*_JOINING)
+def _all_along_axis(node: Node, order: Order, of_results: bool) -> Move:
+    return _same_rank(node, order, count=len(node.inputs), axis=order.index(axis_of(node)))
+
+
+@_moves("Split", "TopK", "LpNormalization", "Gather", *SOFTMAXES)
+def _first_along_axis(node: Node, order: Order, of_results: bool) -> Move:
+    axis = order.index(axis_of(node))
+    need(node.out.rank == node.inputs[0].rank, "it changes the rank")
+    if node.op in SOFTMAXES and op.opset < _SOFTMAX_ANY_AXIS_OPSET:
+        need(axis == axis_of(node) == len(order) - 1, "this opset flattens the later axes")
+    return _same_rank(node, order, *node.inputs[1:], axis=axis)
+
+
+@_moves("CumSum")
+def _running_sum(node: Node, order: Order, of_results: bool) -> Move:
+    return _same_rank(node, order, _new_axes(integers_of(node.inputs[1]), order)[0])
+
+
+@_moves("Slice")
+def _slice(node: Node, order: Order, of_results: bool) -> Move:
+    starts, ends, listed = node.inputs[1], node.inputs[2], node.operand(3)
+    need(isinstance(starts.facts.size, int), "the axes are not known")
+    axes = range(starts.facts.size) if listed is None else integers_of(listed)
+    return _same_rank(node, order, starts, ends, _new_axes(axes, order), node.operand(4))
+
+
+@_moves("Pad")
+def _pad(node: Node, order: Order, of_results: bool) -> Move:
+    amounts, listed = node.inputs[1].contents, node.operand(3)
+    axes = range(len(order)) if listed is None else [axis % len(order) for axis in integers_of(listed)]
+    sides = dict(zip(axes, amounts)), dict(zip(axes, amounts[len(axes) :]))
+    if node.attrs["mode"] != "constant":
+        _need_spatial([axis for side in sides for axis, amount in side.items() if amount != 0], order)
+    return _same_rank(node, order, [side.get(axis, 0) for side in sides for axis in order], node.operand(2))
+
+
+@_moves("Tile", "Expand")
+def _repetition(node: Node, order: Order, of_results: bool) -> Move:
+    need(node.out.rank == len(order), "it adds axes")
+    counts = node.inputs[1].contents
+    return _same_rank(node, order, reordered((1,) * (len(order) - len(counts)) + counts, order))
+
+
+@_moves("Resize")
+def _resize(node: Node, order: Order, of_results: bool) -> Move:
+    x, attrs, sizes = node.inputs[0], node.attrs, node.operand(3)
+    need(attrs.get("coordinate_transformation_mode") not in (None, "tf_crop_and_resize"), "it has a region")
+    need(attrs.get("keep_aspect_ratio_policy", "stretch") == "stretch", "the sizes are only limits")
+    axes = [axis % x.rank for axis in attrs.get("axes") or range(x.rank)]
+    by_size = sizes is not None and sizes.facts.size != 0
+    given = dict(zip(axes, sizes.contents if sizes and by_size else node.inputs[2].array.tolist()))
+    idle: Sequence[Size] = x.shape if by_size else (1,) * x.rank
+    _need_spatial([axis for axis in axes if given[axis] != idle[axis]], order)
+    moved = [given.get(axis, idle[axis]) for axis in order]
+    settings = (node.inputs[2], moved) if by_size else ([float(scale) for scale in moved],)
+    return _same_rank(node, order, node.inputs[1], *settings, axes=None)
+
+
+@_moves(*REDUCTIONS)
+def _reduction(node: Node, order: Order, of_results: bool) -> Move:
+    axes, keeps_dims = reduced_axes(node), node.attrs["keepdims"]
+    need(axes and (keeps_dims or not of_results), "nothing says where the reduced axes go")
+    moved = sorted(_new_axes(axes, order))
+    move = _same_rank(node, order, axis=moved[0]) if "axis" in node.attrs else _same_rank(node, order, moved)
+    left = [axis for axis in order if keeps_dims or axis not in axes]
+    return move._replace(after=tuple(map(sorted(left).index, left)))
+
+
+@_moves(*VIEWS)
+def _view(node: Node, order: Order, of_results: bool) -> Move:
+    x, out = node.inputs[0], node.out
+    other = _across_view(out.shape, x.shape, order) if of_results else _across_view(x.shape, out.shape, order)
+    need(other is not None, "the view joins axes that the order parts")
+    assert other is not None
+    before, after = (other, order) if of_results else (order, other)
+    return Move([x], before, after, lambda moved: [reshape(moved, reordered(out.shape, after))])
+
+
+@functools.lru_cache(maxsize=1024)  # every layer of a network asks the same
+def _across_view(known: tuple[Size, ...], other: tuple[Size, ...], order: Order) -> Order | None:
+    """The order of the shape `other` that lists the elements as `order` does for the shape `known`."""
+    factors = [Factor(size, (order.index(axis),)) for axis, size in enumerate(known) if size != 1]
+    if not factors or (axes := regroup(factors, other)) is None:
+        return None
+    places = {axis: parts[0].place or () for axis, parts in enumerate(axes) if parts}
+    units = [(order.index(axis),) for axis, size in enumerate(known) if size == 1]
+    if len(units) == len(other) - len(places):  # unit axes that the view only hands on keep their places
+        places |= zip((axis for axis in range(len(other)) if axis not in places), units)
+
+    def place(axis: int) -> tuple[int, ...]:
+        """Another unit axis stays behind its neighbour, which it may go on to repeat."""
+        return places.get(axis) or (place(axis - 1) if axis else ())
+
+    result = tuple(sorted(range(len(other)), key=place))
+    listed = [factor.place or () for axis in result for factor in axes[axis]]
+    return result if listed == sorted(listed) else None
