@@ -10,7 +10,6 @@ from onnx import TensorProto
 from rewriter import Constant, Node, Phase, Unshared, Value, need, op, rule, static
 
 from ..analysis.affine import MAX_SHIFT, is_computable, is_moderate, largest, widened
-from ..analysis.formulas import other_operand, sole_user
 from ..analysis.observers import need_no_last_bit
 
 MAX_WORK = 1 << 32  # multiplications, which take a fraction of a second
@@ -34,9 +33,8 @@ def merge_products(inner: Unshared, second: Constant, out: Value) -> Value:
     rows, middle, columns = (static(value.shape[-1]) for value in (x, inner, out))
     need(0 < rows * columns <= middle * (rows + columns), "the weights would grow")
     need(rows * middle * columns <= MAX_WORK, "the weights are too large")
-    # An infinity in x spoils its whole row either way, but one way leaves NaN where the other leaves infinities.
-    is_bounded = math.isfinite(x.bounds.high - x.bounds.low)
-    need(is_bounded or _is_only_returned(out), "a later operator may tell NaN from infinity")
+    # Two sums make NaN of an infinity that one sum would pass on.
+    need(math.isfinite(x.bounds.high - x.bounds.low), "the operand may be infinite")
     need_no_last_bit(out)
 
     left, right = _matrix(earlier, first.array), _matrix(later, second.array)
@@ -63,10 +61,3 @@ def _row(product: Node, bias: Value | None, length: int) -> np.ndarray:
         return np.zeros(length)
     need(all(size == 1 for size in bias.shape[:-1]), "the bias differs by row")
     return np.broadcast_to(widened(bias).ravel() * float(product.attrs.get("beta", 1)), length)
-
-
-def _is_only_returned(value: Value) -> bool:
-    """Whether the value, with its bias, is nothing but an output of the model."""
-    if (user := sole_user(value, "Add")) and other_operand(user, value).is_constant:
-        value = user.out
-    return all(not user.outputs and user.graph and user.graph.outer is None for user in value.users)

@@ -1,12 +1,12 @@
-"""Convolutions and pools take in the Pad ahead of them."""
+"""Convolutions and pools take in the Pad ahead of them, and convolutions the Slice behind them."""
 
 from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from rewriter import Declined, Phase, Value, need, op, rule
+from rewriter import Declined, Phase, Unshared, Value, need, op, rule, static
 
-from ..analysis.cuts import LAYOUTS, axis_ahead, laid_out, padding_of
+from ..analysis.cuts import LAYOUTS, axis_ahead, cuts_of, laid_out, padding_of, taken
 
 PADDED = "padded := (Pad | Transpose | View)(*_)"
 MAX_PASSED = 3  # views and Transposes between the Pad and the window
@@ -50,6 +50,26 @@ def fold_pad_into_pool(padded: Value, attributes: Any, out: Value) -> Value:
         "its own pads do not count",
     )
     return op.AveragePool(x, **merged | {"count_include_pad": 1})
+
+
+@rule("Slice(whole := (Conv | ConvTranspose)(*operands, **attributes), *_)", phase=Phase.FUSE)
+def fold_crop_into_conv(whole: Unshared, operands: list[Value], attributes: Any, out: Value) -> Value:
+    """Cutting off a convolution's border is less padding, and for a transposed one more."""
+    need(attributes["auto_pad"] in ("NOTSET", "VALID"), "it computes its own padding")
+    need("output_shape" not in attributes, "it computes its own padding")
+    count = whole.rank - 2
+    pads, strides = list(attributes.get("pads") or [0] * 2 * count), attributes.get("strides") or [1] * count
+    for axis, cut in cuts_of(out.producer).items():
+        if cut.step == 1 and out.shape[axis] == whole.shape[axis]:
+            continue
+        need(axis >= 2 and cut.step == 1, "it does not cut a border")
+        first, length = taken(whole.shape[axis], cut)
+        need(length > 0, "a convolution cannot give an empty image")
+        factor = 1 if whole.op == "ConvTranspose" else -strides[axis - 2]
+        pads[axis - 2] += factor * static(first)
+        pads[axis - 2 + count] += factor * static(whole.shape[axis] - first - length)
+    need(min(pads) >= 0, "it cuts off more than the padding gave")
+    return op.node(whole.producer.op, *operands, **{**attributes, "auto_pad": None, "pads": pads})
 
 
 def _padding_in(value: Value, depth: int = 0) -> Padding:

@@ -24,9 +24,10 @@ def dilate_conv(x: Unshared, weights: list[Value], attributes: Any, out: Value) 
     need(behind, "the result is not put together again")
     source = ahead[0].inputs[0]
     split = index_map(_replayed(ahead, source))
-    need(split.source is source and (axes := split.axes()), "the shuffle cannot be followed")
-    batch, channels, *space = axes or ()
-    phases = [_phase_of(axis, batch, axes or []) for axis in space]
+    axes = split.axes() or []
+    need(split.source is source and axes, "the shuffle cannot be followed")
+    batch, channels, *space = axes
+    phases = [_phase_of(axis, batch, axes) for axis in space]
     steps = [static(product(factor.size for factor in phase)) for phase in phases]
     sizes = [size * step for size, step in zip(x.shape[2:], steps)]
     need(max(steps) > 1, "no phase is in the batch")

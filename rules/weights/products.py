@@ -8,11 +8,9 @@ from typing import Any
 from rewriter import Constant, Phase, Unshared, Value, need, op, rule
 
 from ..analysis.affine import FLOATS
-from ..analysis.cuts import axis_of, cuts_of, sliced
 from ..analysis.repeats import is_all
 
 OPTIONAL_BIAS_OPSET = 11
-_PROJECTED = "(product := MatMul(x, weight)) | (total := (product := MatMul(x, weight)) + bias)"
 
 
 @rule("(product := (MatMul | Gemm)(a, b, **attributes)) + addend", phase=Phase.POLISH)
@@ -70,29 +68,6 @@ def drop_views_around_product(
     if is_transposed:
         need(weight.is_constant and not weight.is_shared, "the weights would need a Transpose or a copy")
         weight = op.computed(lambda array: array.T.copy(), weight)
-    result = op.MatMul(x, weight)
-    return result if bias is None else op.Add(result, bias)
-
-
-@rule(f"Slice({_PROJECTED}, *_)", f"Gather({_PROJECTED}, _, axis=_)", phase=Phase.FUSE)
-def cut_before_multiplying(
-    x: Value, weight: Value, product: Unshared, total: Unshared | None, bias: Value | None, out: Value
-) -> Value:
-    """Rows or columns that are cut from a product need not be computed, such as all logits but the last."""
-    need(weight.rank == 2 and x.rank >= 2, "the weights are not a matrix")
-    need(weight.op != "DequantizeLinear", "runtimes look for a quantized product as it is")
-    need(bias is None or bias.shape == product.shape[-1:], "the bias is not one for each column")
-    node, last = out.producer, x.rank - 1
-    if node.op == "Gather":
-        need(axis_of(node) != last and node.inputs[1].rank == 0, "it does not take one row")
-        x = op.like(node, x, node.inputs[1])
-    else:
-        cuts = cuts_of(node)
-        if (columns := cuts.pop(last, None)) is not None:
-            is_stored = all(each.is_constant and not each.is_shared for each in filter(None, (weight, bias)))
-            need(is_stored and columns.is_constant, "the weights cannot be cut once and for all")
-            weight, bias = sliced(weight, {1: columns}), bias and sliced(bias, {0: columns})
-        x = sliced(x, cuts)
     result = op.MatMul(x, weight)
     return result if bias is None else op.Add(result, bias)
 

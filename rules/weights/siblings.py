@@ -59,7 +59,8 @@ def _is_sibling(node: Node, root: Node) -> bool:
         return False
     if op.is_available(node.out):  # an earlier product has had its turn
         return False
-    if (split := sole_user(node.out, "Split")) and len(split.outputs) > 3:  # joined already
+    view = sole_user(node.out, *VIEWS) or node
+    if (split := sole_user(view.out, "Split")) and len(split.outputs) > MAX_PIECES // 8:  # joined already
         return False
     weight, columns = node.inputs[1], node.out.facts.shape and node.out.shape[-1]
     if not weight.is_constant or weight.rank != 2 or weight.is_shared or 0 in weight.shape:

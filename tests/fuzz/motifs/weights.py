@@ -58,7 +58,7 @@ def tiny_factors(g: Builder) -> None:
 @motif(2)
 def products_in_a_row(g: Builder) -> None:
     x = g.tensor(g.float_type, (*g.shape(g.randint(1, 2)), g.randint(1, 3)))
-    x = g.unary("Tanh", x) if g.chance(0.5) else x
+    x = g.unary("Tanh", x) if g.chance(0.8) else x
     for width in (g.near(6, 1), g.randint(1, 3)):
         x = g.maybe_shared(ops.linear(x, width))
     if g.chance(0.3):

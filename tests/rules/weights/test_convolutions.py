@@ -27,6 +27,17 @@ fold_pad_into_conv
 - {X} | {PAD} r = Reshape(p, [0,2,3,3]); y = Conv(r, W[3,2,2,2])
 - float[B,T,2] x | p = Pad(x, [0,1,0,0,2,0]); {FIRST} y = Conv(t, W[3,2,3]); z = Sin(t)
 - {X}, float fill | p = Pad(x, [0,0,1,0,0,2], fill); y = Conv(p, W[3,2,3])
+fold_crop_into_conv
++ {X} | c = Conv<pads=[2,2]>(x, W[3,2,3]); y = Slice(c, [0], [-2], [2]) | Conv
++ {X} | c = Conv<pads=[2,2], strides=[2]>(x, W[3,2,3]); y = Slice(c, [1], [-1], [2]) | Conv
++ float[B,2,T] x | c = ConvTranspose<strides=[2]>(x, W[2,3,3], W[3]); y = Slice(c, [0], [-1], [2]) | ConvTranspose
+- {X} | c = Conv<pads=[1,1]>(x, W[3,2,3]); y = Slice(c, [0], [-2], [2])
+- {X} | c = Conv<pads=[2,2]>(x, W[3,2,3]); y = Slice(c, [0], [-1], [1])
+- {X} | c = Conv<pads=[2,2]>(x, W[3,2,3]); y = Slice(c, [0], [-1], [2], [2])
+- {X} | c = Conv<auto_pad="SAME_UPPER">(x, W[3,2,3]); y = Slice(c, [0], [-1], [2])
+- {X} | c = ConvTranspose<output_shape=[8]>(x, W[2,3,3]); y = Slice(c, [0], [-1], [2])
+- {X} | z = Conv<pads=[2,2]>(x, W[3,2,3]); y = Slice(z, [0], [-2], [2])
+- float[B,2,T] x | c = ConvTranspose(x, W[2,3,3]); y = Slice(c, [2], [-2], [2])
 dilate_conv
 + float[B,2,8,6] x | {TO_BATCH} c = Conv(b, W[3,2,3,2], W[3]); {TO_SPACE} | Conv
 + float[B,2,8,6] x | {TO_BATCH} c = Conv<pads=[1,0,0,2], dilations=[2,1]>(b, W[3,2,2,2]); {TO_SPACE} | Conv

@@ -29,20 +29,6 @@ drop_views_around_product
 - float[2,3,4] x | r = Reshape(x, [12,2]); g = MatMul(r, W[2,2]); y = Reshape(g, [2,3,4])
 - float[2,3,4] x, int8[4,5] q | w = DequantizeLinear(q, 0.5); {ROWS} g = Gemm(r, w, W[5]);
   y = Reshape(g, [2,3,5])
-cut_before_multiplying
-+ float[B,S,4] x | m = MatMul(x, W[4,6]); y = Slice(m, [-1], [99], [1]) | Slice MatMul
-+ float[B,S,4] x | m = MatMul(x, W[4,6]); a = Add(W[6], m); y = Gather<axis=1>(a, -1) | Gather Gemm
-+ float[B,S,4] x | m = MatMul(x, W[4,6]); a = Add(m, W[6]); y = Slice(a, [1], [4], [-1]) | MatMul Add
-+ float[B,S,4] x | m = MatMul(x, W[4,6]); y = Slice(m, [1,5], [3,0], [0,2], [1,-2]) | Slice MatMul
-- float[B,S,4] x | z = MatMul(x, W[4,6]); y = Slice(z, [-1], [99], [1])
-- float[B,S,4] x | m = MatMul(x, W[4,6]); z = Add(m, W[6]); y = Slice(z, [-1], [99], [1])
-- float[2,S,4] x | m = MatMul(x, W[2,4,6]); y = Slice(m, [1], [2], [0])
-- float[B,3,4] x | m = MatMul(x, W[4,6]); a = Add(m, W[3,6]); y = Slice(a, [1], [2], [1])
-- float[B,S,4] x, float[4,6] w | m = MatMul(x, w); y = Slice(m, [1], [4], [2])
-- float[B,S,4] x | m = MatMul(x, W[4,6]); n = Shape<end=1>(x); y = Slice(m, [0], n, [2])
-- float[B,S,4] x | m = MatMul(x, W[4,6]); y = Gather<axis=2>(m, 1)
-- float[B,2,4] x | m = MatMul(x, W[4,6]); y = Gather<axis=1>(m, [1,0,1,1])
-- float[B,S,4] x, int8[4,6] q | w = DequantizeLinear(q, 0.5); m = MatMul(x, w); y = Slice(m, [0], [1], [1])
 drop_zero_bias
 + float[B,2,5] x | b = Mul(W[3], 0.0); y = Conv(x, W[3,2,2], b) | Conv
 + float[B,4] x | y = Gemm<transB=1>(x, W[3,4], 0.0) | Gemm
