@@ -9,9 +9,11 @@ SECOND = "y = Gemm(h, W[6,2], W[2])"
 @cases(f"""
 merge_products
 + {X} | {BOUNDED} {FIRST} {SECOND} | Tanh Gemm
-+ {X} | {BOUNDED} h = Gemm<transB=1, alpha=2.0, beta=0.5>(x, W[6,3], W[1,6]); y = Gemm<transB=1, beta=3.0>(h, W[2,6], 1.0)
++ {X} | {BOUNDED} h = Gemm<transB=1, alpha=2.0, beta=0.5>(x, W[6,3], W[1,6]);
+  y = Gemm<transB=1, beta=3.0>(h, W[2,6], 1.0)
   | Tanh Gemm
-+ float[B,S,3] q | {BOUNDED} m = MatMul(x, W[3,6]); h = Add(W[6], m); p = MatMul(h, W[6,2]); y = Add(p, W[2]) | Tanh MatMul Add
++ float[B,S,3] q | {BOUNDED} m = MatMul(x, W[3,6]); h = Add(W[6], m); p = MatMul(h, W[6,2]);
+  y = Add(p, W[2]) | Tanh MatMul Add
 + {X} | {BOUNDED} h = MatMul(x, W[3,6]); p = MatMul(h, W[6,2]); y = Relu(p) | Tanh MatMul Relu
 - float[B,3] x | {FIRST} {SECOND}
 - {X} | {BOUNDED} h = MatMul(x, W[3,6]); p = MatMul(h, W[6,2]); y = Floor(p)

@@ -30,7 +30,7 @@ fold_pad_into_conv
 fold_crop_into_conv
 + {X} | c = Conv<pads=[2,2]>(x, W[3,2,3]); y = Slice(c, [0], [-2], [2]) | Conv
 + {X} | c = Conv<pads=[2,2], strides=[2]>(x, W[3,2,3]); y = Slice(c, [1], [-1], [2]) | Conv
-+ float[B,2,T] x | c = ConvTranspose<strides=[2]>(x, W[2,3,3], W[3]); y = Slice(c, [0], [-1], [2]) | ConvTranspose
++ {X} | c = ConvTranspose<strides=[2]>(x, W[2,3,3], W[3]); y = Slice(c, [0], [-1], [2]) | ConvTranspose
 - {X} | c = Conv<pads=[1,1]>(x, W[3,2,3]); y = Slice(c, [0], [-2], [2])
 - {X} | c = Conv<pads=[2,2]>(x, W[3,2,3]); y = Slice(c, [0], [-1], [1])
 - {X} | c = Conv<pads=[2,2]>(x, W[3,2,3]); y = Slice(c, [0], [-1], [2], [2])
