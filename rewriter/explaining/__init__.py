@@ -1,0 +1,1 @@
+"""Where rules came close to firing, for `explain` and for the page about a run."""
