@@ -22,17 +22,25 @@ def reported() -> Iterator[None]:
     """Also a decorator. Any other exception is a bug, and keeps its traceback."""
     try:
         _import_rewriter()
-        from rewriter import InvalidModelError, OptionError, RewriterError, RuleError, SaveError
+        from rewriter import RewriterError
 
-        codes = {OptionError: 2, InvalidModelError: 4, RuleError: 5, SaveError: 6}
         try:
             yield
         except RewriterError as error:
             say(*f"Error: {error}".split("\n"), error=True)
-            sys.exit(next((code for kind, code in codes.items() if isinstance(error, kind)), 1))
+            sys.exit(exit_code(error))
     except KeyboardInterrupt:
         say("Interrupted.", error=True)
         sys.exit(130)
+
+
+def exit_code(error: Exception) -> int:
+    from rewriter import InvalidModelError, OptionError, RuleError, SaveError, VerificationError
+
+    if isinstance(error, VerificationError):
+        return EXIT_CODES[error.verification.status]
+    codes = {OptionError: 2, InvalidModelError: 4, RuleError: 5, SaveError: 6}
+    return next((code for kind, code in codes.items() if isinstance(error, kind)), 1)
 
 
 def _import_rewriter() -> None:

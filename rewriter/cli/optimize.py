@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 import sys
-import warnings
 from pathlib import Path
 from typing import Any
 
 import click
 
 from . import options
-from .failures import EXIT_CODES, reported
-from .summary import file_bytes, hints, say_summary
-from .terminal import progress, say, say_json
+from .failures import exit_code, reported
+from .folder import optimize_folder, say_folder
+from .job import Job, Outcome
+from .summary import say_summary
+from .terminal import say, say_json
 
 
 @click.command()
@@ -25,6 +27,8 @@ from .terminal import progress, say, say_json
 )
 @click.option("--verify", is_flag=True, help="Compare in onnxruntime, and write only if the outputs agree.")
 @options.verification
+@click.option("--report", "page", metavar="FILE.html", type=options.FILE, help="Write a page about the run.")
+@click.option("-v", "--verbose", is_flag=True, help="Show every operator and rule.")
 @options.as_json
 @options.quiet
 @reported()
@@ -35,53 +39,69 @@ def optimize(
     verify: bool,
     feeds: tuple[Path, ...],
     tolerance: float | None,
+    page: Path | None,
+    verbose: bool,
     as_json: bool,
     quiet: bool,
     **flags: Any,
 ) -> None:
-    """Simplify a model."""
-    import rewriter
-    from rewriter.files import read, write
-    from rewriter.files.reading import data_paths
+    """Simplify a model, or a folder's models."""
+    verifies = verify or bool(feeds) or tolerance is not None
+    job = Job(
+        external_data, {"feeds": feeds, "tolerance": tolerance} if verifies else None, bool(page), quiet
+    )
+    if page:
+        _check_page(page, source, output)
+    code = 0
+    if os.path.isdir(source):
+        if feeds or flags["inputs"] or flags["outputs"]:
+            raise click.UsageError("--inputs, --outputs and --feed are about one model, not a folder.")
+        folder = optimize_folder(job, source, output, options.given(flags))
+        outcomes, code = {str(name): outcome for name, outcome in folder.outcomes.items()}, folder.exit_code
+        say_folder(folder, output, verbose, as_json, quiet)
+    else:
+        outcomes = {source.name: (outcome := _optimize_file(job, source, output, flags, as_json))}
+        if as_json:
+            say_json(outcome.to_dict())
+        elif not quiet:
+            say_summary(outcome, verbose)
+        elif outcome.warnings:
+            say(*(f"Warning: {text}" for text in outcome.warnings), error=True)
+    if page:
+        _write_page(page, outcomes)
+        if not (quiet or as_json):
+            say(f"Wrote {page}")
+    sys.exit(code)
 
-    verify = verify or bool(feeds) or tolerance is not None
-    report, verification = rewriter.Report(), None
-    settings = {**options.given(flags), "report": report}
-    with progress(lambda: "Reading", not quiet):
-        bundle = read(source)
-    bytes_before = file_bytes([source, *(data_paths(source) if bundle.external else ())])
 
-    def stage() -> str:
-        return "Verifying" if verify and report.total_seconds else f"Optimizing: {report.rewrites:,} rewrites"
+def _optimize_file(job: Job, source: Path, output: Path, flags: dict[str, Any], as_json: bool) -> Outcome:
+    from rewriter import VerificationError
 
     try:
-        with progress(stage, not quiet), warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", UserWarning)
-            if verify:
-                result, verification = rewriter.optimize_and_verify(
-                    bundle, feeds=feeds, tolerance=tolerance, **settings
-                )
-            else:
-                result = rewriter.optimize(bundle, **settings)
-    except rewriter.VerificationError as error:
+        return job.run(source, output, options.given(flags))
+    except VerificationError as error:
         if as_json:
             say_json({"files": [], "verification": dataclasses.asdict(error.verification)})
         say(*str(error).split("\n"), "Nothing was written.", error=True)
-        sys.exit(EXIT_CODES[error.verification.status])
-    with progress(lambda: "Saving", not quiet):
-        written = write(result, output, external_data)
-    outcome = {
-        "files": written,
-        "file_bytes_before": bytes_before,
-        "file_bytes_after": file_bytes(written),
-        "warnings": list(dict.fromkeys(str(warning.message) for warning in caught)),
-        "hints": hints(result, report),
-    }
-    if as_json:
-        say_json(
-            {**report.to_dict(), **outcome, "verification": verification and dataclasses.asdict(verification)}
+        sys.exit(exit_code(error))
+
+
+def _check_page(page: Path, source: Path, output: Path) -> None:
+    """Ahead of the work. The suffix keeps a slip of the hand from overwriting a model."""
+    if page.suffix.lower() not in (".html", ".htm") or os.path.isdir(page) or page in (source, output):
+        raise click.BadParameter("give it a file of its own, such as report.html.", param_hint="--report")
+    if not os.path.isdir(page.parent) and not (page.parent == output and os.path.isdir(source)):
+        raise click.BadParameter(f"the folder {page.parent} does not exist.", param_hint="--report")
+
+
+def _write_page(page: Path, outcomes: dict[str, Outcome]) -> None:
+    from rewriter.reporting import Section, write_page
+
+    sections = [
+        Section(
+            name, o.recorder, (o.file_bytes_before, o.file_bytes_after), o.verification, o.warnings, o.hints
         )
-    elif not quiet:
-        say_summary(report, outcome, verification)
-    elif caught:
-        say(*(f"Warning: {warning.message}" for warning in caught), error=True)
+        for name, o in outcomes.items()
+        if o.recorder is not None
+    ]
+    write_page(sections, page)

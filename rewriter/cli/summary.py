@@ -2,81 +2,83 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from .terminal import say, say_table, say_wrapped
 from .verify import say_verification
 
 if TYPE_CHECKING:
-    from rewriter import Report, Verification
-    from rewriter.graph.bundle import Bundle
+    from .job import Outcome
 
-MAX_OPERATORS = 12  # the JSON has all
+MAX_OPERATORS = 12
 MAX_RULES = 12
-ATTENTION_OPSET = 23
+MAX_NODES = 3
+SEE_ALL = "--verbose shows all"
 
 
-def file_bytes(paths: Iterable[Path]) -> int:
-    return sum(path.stat().st_size for path in paths)
-
-
-def hints(result: Bundle, report: Report) -> list[str]:
-    """The options that would unlock more."""
-    from rewriter.graph.model import Model
-    from rewriter.opsets import newest_runnable_opset
-
-    found, graph = [], result.proto.graph
-    is_unfused = report.attention_blocks > report.attention_blocks_fused
-    if is_unfused and Model(result).opset < ATTENTION_OPSET <= newest_runnable_opset(result)[0]:
-        found.append(f"--opset {ATTENTION_OPSET} allows fusing attention blocks into the Attention operator.")
-    defaults = {info.name for info in graph.input} & {tensor.name for tensor in graph.initializer}
-    if defaults and result.proto.ir_version >= 4:
-        found.append(
-            f"--freeze-defaults makes constants of the inputs that have a default ({len(defaults)})."
-        )
-    if any(entry.key.endswith("stack_trace") for node in graph.node for entry in node.metadata_props):
-        found.append("--strip-metadata removes the exporter's stack traces and their local paths.")
-    return found
-
-
-def say_summary(report: Report, outcome: Mapping[str, Any], verification: Verification | None) -> None:
-    from rich.filesize import decimal
-
+def say_summary(outcome: Outcome, verbose: bool) -> None:
     from rewriter.engine.report import FIXED_POINT
 
-    before, after = report.operators_before, report.operators_after
+    report = outcome.report
+    sizes = outcome.file_bytes_before, outcome.file_bytes_after
+    say_counts(("Before", "After"), sizes, report.operators_before, report.operators_after, verbose)
+    say("")
+    fired = [f"{name}({count:,})" for name, count in report.hits.most_common()]
+    say_wrapped(f"Rules: {_listed(fired, None if verbose else MAX_RULES) or 'none applied'}.")
+    if report.attention_blocks_fused:
+        say(f"Attention: {report.attention_blocks_fused} of {report.attention_blocks} blocks fused.")
+    _say_left_wide(report.left_wide, verbose)
+    if report.stop_reason != FIXED_POINT:
+        say_wrapped(f"Stopped early: {report.stop_reason}.")
+    if outcome.verification is not None:
+        say_verification(outcome.verification)
+    for label, lines in (("Limit", report.limits), ("Warning", outcome.warnings), ("Hint", outcome.hints)):
+        for text in lines:
+            say_wrapped(f"{label}: {text}")
+    say_wrapped(f"Wrote {' and '.join(map(str, outcome.files))}")
+
+
+def say_counts(
+    titles: tuple[str, str], sizes: tuple[int, int], before: Counter[str], after: Counter[str], verbose: bool
+) -> None:
+    """The table of two models' sizes, nodes and the operators whose counts differ."""
+    from rich.filesize import decimal
+
     changed = sorted(
         (name for name in before | after if before[name] != after[name]),
         key=lambda name: (name in before, -abs(after[name] - before[name]), name),  # new ones first
     )
-    sizes = outcome["file_bytes_before"], outcome["file_bytes_after"]
+    shown = len(changed) if verbose or len(changed) == MAX_OPERATORS + 1 else MAX_OPERATORS
     rows = [
-        ("Size", *map(decimal, sizes), f"{sizes[1] / sizes[0] - 1:+.0%}"),
-        _counts("Nodes", report.nodes_before, report.nodes_after),
-        *(_counts(f"  {name}", before[name], after[name]) for name in changed[:MAX_OPERATORS]),
+        ("Size", *map(decimal, sizes), percent(*sizes)),
+        _counts("Nodes", before.total(), after.total()),
+        *(_counts(f"  {name}", before[name], after[name]) for name in changed[:shown]),
     ]
-    if others := changed[MAX_OPERATORS:]:
+    if others := changed[shown:]:
         totals = (sum(counts[name] for name in others) for counts in (before, after))
-        rows.append(_counts(f"  {len(others)} more", *totals))
-    say_table(("", "Before", "After", "Change"), rows, numbers=True)
-    say("")
-    fired = [f"{name}({count:,})" for name, count in report.hits.most_common(MAX_RULES)]
-    if len(report.hits) > MAX_RULES:
-        fired.append(f"and {len(report.hits) - MAX_RULES} more")
-    say_wrapped(f"Rules: {', '.join(fired) or 'none applied'}.")
-    if report.attention_blocks:
-        say(f"Attention: {report.attention_blocks_fused} of {report.attention_blocks} blocks fused.")
-    if report.stop_reason != FIXED_POINT:
-        say_wrapped(f"Stopped early: {report.stop_reason}.")
-    if verification is not None:
-        say_verification(verification)
-    for label, key in (("Warning", "warnings"), ("Hint", "hints")):
-        for text in outcome[key]:
-            say_wrapped(f"{label}: {text}")
-    say_wrapped(f"Wrote {' and '.join(map(str, outcome['files']))}")
+        rows.append(_counts(f"  {len(others)} more ({SEE_ALL})", *totals))
+    say_table(("", *titles, "Change"), rows, numbers=True)
+
+
+def percent(before: int, after: int) -> str:
+    change = round(100 * (after - before) / max(before, 1))
+    return f"{change:+}%" if change else "0%"
+
+
+def _say_left_wide(reasons: Mapping[str, str], verbose: bool) -> None:
+    by_reason = defaultdict(list)
+    for node, reason in reasons.items():
+        by_reason[reason].append(node)
+    for reason, nodes in by_reason.items():
+        say_wrapped(f"Left wide, as {reason}: {_listed(nodes, None if verbose else MAX_NODES)}.")
+
+
+def _listed(names: list[str], limit: int | None) -> str:
+    hidden = len(names) - len(shown := names[:limit])
+    return ", ".join(shown) + (f" and {hidden:,} more ({SEE_ALL})" if hidden else "")
 
 
 def _counts(title: str, before: int, after: int) -> tuple[str, ...]:
-    return title, f"{before:,}", f"{after:,}", f"{after - before:+,}"
+    return title, f"{before:,}", f"{after:,}", f"{after - before:+,}" if after != before else "0"

@@ -65,11 +65,12 @@ def progress(describe: Callable[[], str], is_wanted: bool = True) -> Iterator[No
     from rich.console import Console
     from rich.live import Live
     from rich.spinner import Spinner
+    from rich.text import Text
 
     spinner = Spinner("line")
 
     def frame() -> Spinner:
-        spinner.update(text=describe())
+        spinner.update(text=Text(printable(describe())))
         return spinner
 
     with Live(console=Console(stderr=True), get_renderable=frame, transient=True, redirect_stdout=False):

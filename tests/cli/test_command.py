@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from click.testing import CliRunner
+from cli.running import run
 from rewriter_cli import main
 
 import rewriter
@@ -35,12 +35,6 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     onnx.save(parse(MODEL), "in.onnx")
     (tmp_path / "wrong.py").write_text(WRONG_PLUGIN)
-
-
-def run(line, *more, code=0):
-    result = CliRunner().invoke(main, [*line.split(), *more], catch_exceptions=False, color=True)
-    assert result.exit_code == code, result.output
-    return result.output
 
 
 def optimize(flags="", *more, code=0):
@@ -82,8 +76,9 @@ def test_hints_name_the_options_that_unlock_more():
         y = MatMul(p, v) }"""
     onnx.save(parse(text), "in.onnx")
     summary = optimize()
-    assert "0 of 1 blocks fused" in summary and "--opset 23" in summary and "--freeze-defaults" in summary
-    assert "Hint" not in optimize("--opset 23 --freeze-defaults")
+    assert "--target onnxruntime" in summary and "--freeze-defaults" in summary
+    summary = optimize("--opset 23 --freeze-defaults")
+    assert "Hint" not in summary and "1 of 1 blocks fused" in summary and "Limit: " in summary
 
 
 def test_a_lower_opset_than_asked_for_is_said_even_when_quiet():
