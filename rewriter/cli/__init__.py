@@ -6,6 +6,7 @@ usage errors do not wait for onnx and sympy.
 
 import click
 
+from .diff import diff
 from .explain import explain
 from .failures import EXIT_CODES_HELP
 from .optimize import optimize
@@ -16,7 +17,7 @@ from .verify import verify
 
 
 @click.group(
-    commands=[optimize, shapes, verify, explain, rules, targets],
+    commands=[optimize, diff, shapes, verify, explain, rules, targets],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog=EXIT_CODES_HELP,
 )
