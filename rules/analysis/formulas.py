@@ -27,6 +27,8 @@ class Product(NamedTuple):
 
 
 class Polynomial(NamedTuple):
+    """In one tensor, with float coefficients that match up to rounding. Those of dims are exact integers."""
+
     variable: Value | None
     coefficients: dict[int, float]  # by degree
 
@@ -73,6 +75,15 @@ def squared_in(square: Value) -> Value:
     return base
 
 
+def uncentered(y: Value, axes: list[int]) -> Value:
+    """The x for which y is x less its mean along the axes, or else y."""
+    if y.op != "Sub":
+        return y
+    x, mean = y.producer.inputs
+    is_mean = mean.op == "ReduceMean" and mean.producer.inputs[0] is x and mean.producer.attrs["keepdims"]
+    return x if is_mean and reduced_axes(mean.producer) == axes else y
+
+
 def product_of(value: Value, kept: Value | None = None, depth: int = 0) -> Product:
     """The factors of a value. `kept` and the factors that have other users are not taken apart."""
     if (number := number_in(value)) is not None:
@@ -107,10 +118,13 @@ def polynomial_of(value: Value, depth: int = 0) -> Polynomial:
     if (number := number_in(value)) is not None:
         return Polynomial(None, {0: number})
     itself, node = Polynomial(value, {1: 1}), value.node
-    if node is None or node.op not in ("Add", "Sub", "Mul", "Div", "Pow"):
+    if node is None or node.op not in ("Add", "Sub", "Mul", "Div", "Pow", "Neg"):
         return itself
     if depth > MAX_DEPTH or value.is_shared:
         return itself
+    if node.op == "Neg":
+        x, terms = polynomial_of(node.inputs[0], depth + 1)
+        return Polynomial(x, _multiply(terms, {0: -1}))
     (x, left), (y, right) = (polynomial_of(operand, depth + 1) for operand in node.inputs)
     if (x and y and x is not y) or (y and node.op in ("Div", "Pow")):
         return itself

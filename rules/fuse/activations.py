@@ -55,16 +55,21 @@ def respell_gelu(argument: Unshared, out: Value) -> dict[Value, Value]:
 def _match_gelu(argument: Value, curve: Value) -> tuple[Value, Value, float]:
     """The x of a Gelu around this Erf or Tanh, its result, and what multiple of Gelu that is."""
     polynomial = polynomial_of(argument)
-    need(has_terms(polynomial, GELU_ARGUMENTS[str(curve.op)], curve.dtype), "the argument is not Gelu's")
+    # Both curves are odd: 1 + erf(a) is also written 1 - erf(-a), for erfc(-a).
+    sign = math.copysign(1, polynomial.coefficients.get(1, 1))
+    wanted = {degree: sign * number for degree, number in GELU_ARGUMENTS[str(curve.op)].items()}
+    need(has_terms(polynomial, wanted, curve.dtype), "the argument is not Gelu's")
     x = polynomial.variable
     assert x is not None
     scaling = sole_user(curve, "Mul", "Div")
-    addition = sole_user(scaling.out if scaling else curve, "Add")
-    need(addition, "nothing is added to the curve")
+    term = scaling.out if scaling else curve
+    addition = sole_user(term, "Add", "Sub")
+    need(addition and (addition.op == "Add" or addition.inputs[1] is term), "nothing is added to the curve")
     assert addition is not None
     gate = addition.out
-    height = number_in(other_operand(addition, scaling.out if scaling else curve)) or 0
-    slope, powers = product_of(scaling.out, kept=curve) if scaling else (1, [(curve, 1)])
+    height = number_in(other_operand(addition, term)) or 0
+    slope, powers = product_of(term, kept=curve) if scaling else (1, [(curve, 1)])
+    slope *= -sign if addition.op == "Sub" else sign
     need(powers == [(curve, 1)] and is_close(slope, height, x.dtype), "the gate is not 1 + the curve")
     end, coefficient = _gated(x, gate, wanted=0.5 / height)
     return x, end, 2 * height * coefficient

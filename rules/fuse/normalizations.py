@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from onnx import TensorProto, helper
 
-from rewriter import Declined, Node, Phase, Unshared, Value, need, op, product, reshape, rule
+from rewriter import Constant, Declined, Node, Phase, Unshared, Value, need, op, product, reshape, rule
 
-from ..analysis.cuts import reduced_axes
+from ..analysis.axes import Order, inverse
+from ..analysis.cuts import axis_of, order_of
 from ..analysis.formulas import (
     ROUNDING,
     kept_axes,
+    other_operand,
     polynomial_of,
     product_of,
     products_around,
+    sole_user,
     squared_in,
     times,
+    uncentered,
 )
 from ..analysis.layers import need_precise_bias
 from ..analysis.repeats import is_all
@@ -35,37 +40,71 @@ def fuse_normalization(spread: Unshared, out: Value) -> dict[Value, Value]:
     need(total and terms.keys() <= {0, 1} and min(terms.values()) > 0, "it is not a mean plus epsilon")
     assert total is not None
     y, axes = _squared(total)
-    x = _uncentered(y, axes)
-    key = _operator_for(y, axes, is_centered=x is not y)
+    x = uncentered(y, axes)
     count = 1 if total.op == "ReduceMean" else product(y.shape[axis] for axis in axes)
     need(isinstance(count, int) and count, "the length of the sum is not known")
     assert isinstance(count, int)
     multiple = terms[1] * count  # of the mean square
-    attributes: dict[str, Any] = {"epsilon": terms.get(0, 0) / multiple}
-    if key == "InstanceNormalization":  # runtimes scale x and its mean apart, which amplifies their rounding
-        need(
-            attributes["epsilon"] > MIN_INSTANCE_EPSILON,
-            "epsilon is too small for a channel that is constant",
-        )
+    epsilon = terms.get(0, 0) / multiple
+    end, coefficient, weight = _quotient(out, spread, y)
+    order = (*(axis for axis in range(x.rank) if axis not in axes), *axes)
+    is_moved = list(order) != sorted(order)
+    need(not is_moved or _meets_transpose(x, end, order), "the axes are not the last ones")
+    # An instance norm scales x and its mean apart, which amplifies their rounding where a channel is constant.
+    may_be_instance = x is not y and epsilon > MIN_INSTANCE_EPSILON and not is_moved
+    key = _operator_for(x, axes, weight, is_centered=x is not y, may_be_instance=may_be_instance)
+    weighted = [1] if key == "InstanceNormalization" else axes
+    fits = weight is not None and _fits(weight, x, weighted)
+    shape = [x.shape[axis] for axis in weighted]
+    scale = reshape(weight, shape) if weight and fits else _filled(1, shape, x)
+    if key == "InstanceNormalization":
+        result = op.InstanceNormalization(x, scale, _filled(0, shape, x), epsilon=epsilon)
     else:
-        attributes["axis"] = axes[0] - y.rank
-    first, last = _weighted_axes(key, attributes, y)
-    for end in reversed(list(products_around(out))):
+        moved = op.Transpose(x, perm=order) if is_moved else x
+        result = op.node(key, moved, scale, axis=-len(axes), epsilon=epsilon)
+        result = op.Transpose(result, perm=inverse(order)) if is_moved else result
+    result = times(result, coefficient / math.sqrt(multiple))
+    return {end: result if fits or weight is None else op.Mul(result, weight)}
+
+
+def _quotient(root: Value, spread: Value, y: Value) -> tuple[Value, float, Value | None]:
+    """The largest product that is y over the root of the spread, times a number and at most one constant."""
+    for end in reversed(list(products_around(root))):
         coefficient, powers = product_of(end, kept=y)
         weights = [power for power in powers if power not in ((y, 1), (spread, -0.5))]
-        if powers.count((y, 1)) != 1 or len(weights) != len(powers) - 2 or end.shape != x.shape:
+        if powers.count((y, 1)) != 1 or len(weights) != len(powers) - 2 or end.shape != y.shape:
             continue
-        if len(weights) > 1 or not all(exponent == 1 and w.is_constant for w, exponent in weights):
-            continue
-        weight = weights[0][0] if weights else None
-        fits = weight is not None and _fits(weight, x, first, last)
-        shape = x.shape[first:last]
-        operands = [reshape(weight, shape) if weight and fits else _filled(1, shape, x)]
-        if key == "InstanceNormalization":
-            operands.append(_filled(0, shape, x))
-        result = times(op.node(key, x, *operands, **attributes), coefficient / math.sqrt(multiple))
-        return {end: result if fits or weight is None else op.Mul(result, weight)}
+        if len(weights) <= 1 and all(exponent == 1 and w.is_constant for w, exponent in weights):
+            return end, coefficient, weights[0][0] if weights else None
     raise Declined("the root does not divide the value that was squared")
+
+
+def _meets_transpose(x: Value, end: Value, order: Order) -> bool:
+    """Whether the norm has this order on one side already, so that working in it takes no further Transpose."""
+    if x.op == "Transpose" and len(x.users) <= 2 and tuple(order_of(x.producer)) == inverse(order):
+        return True
+    bias = sole_user(end, "Add")
+    after = sole_user(bias.out if bias and other_operand(bias, end).is_constant else end, "Transpose")
+    return after is not None and tuple(order_of(after)) == order
+
+
+@rule("y * (factor := gain / (root := Sqrt(spread)))", phase=Phase.POLISH)
+def scale_after_normalizing(y: Value, factor: Unshared, gain: Constant, root: Value, spread: Value) -> Value:
+    """A normalization that stays spelled out ends in its scale, which a layer behind it can then take."""
+    need(y.dtype in ROUNDING and _is_positive(spread) and spread.op == "Add", "it is no normalization")
+    mean = min(spread.producer.inputs, key=lambda operand: operand.is_constant)
+    need(_squared(mean)[0] is y, "the root is not that of the value")
+    return op.Mul(op.Div(y, root), gain)
+
+
+@rule("View(norm := InstanceNormalization(View(x, *_), scale, bias, **_), *_)", phase=Phase.FUSE)
+def drop_views_around_instance_norm(norm: Unshared, x: Value, scale: Value, bias: Value, out: Value) -> Value:
+    """An instance norm takes any number of axes behind the channels."""
+    need(
+        x.rank > 2 and x.shape == out.shape and x.shape[:2] == norm.shape[:2],
+        "the views regroup the channels",
+    )
+    return op.like(norm.producer, x, scale, bias)
 
 
 @rule("x * factor + (bias - (mean := ReduceMean(x, *_)) * factor)", phase=Phase.FUSE)
@@ -137,43 +176,33 @@ def _squared(total: Value) -> tuple[Value, list[int]]:
     return terms if total.op == "ReduceSumSquare" else squared_in(terms), kept_axes(total.producer)
 
 
-def _uncentered(y: Value, axes: list[int]) -> Value:
-    """The x for which y is x less its mean along the axes, or else y."""
-    if y.op != "Sub":
-        return y
-    x, mean = y.producer.inputs
-    is_mean = mean.op == "ReduceMean" and mean.producer.inputs[0] is x and mean.producer.attrs["keepdims"]
-    return x if is_mean and reduced_axes(mean.producer) == axes else y
+def _operator_for(
+    x: Value, axes: list[int], weight: Value | None, is_centered: bool, may_be_instance: bool
+) -> str:
+    need(axes, "nothing is reduced")
+    key = "LayerNormalization" if is_centered else "RMSNormalization"
+    is_sized = all(isinstance(x.shape[axis], int) and x.shape[axis] > 0 for axis in axes)
+    has_channels = axes[0] == 2 and isinstance(x.shape[1], int) and x.shape[1] > 0
+    is_image = len(axes) > 1 and not (weight and _fits(weight, x, axes))
+    if may_be_instance and has_channels and (is_image or not is_sized) and op.has("InstanceNormalization"):
+        return "InstanceNormalization"
+    need(is_sized, "the size of a normalized axis is not known")
+    # Where the opset lacks them, the long form stays: runtimes recognise it, and none that is shorter.
+    need(op.has(key), "the opset lacks the operator")
+    return key
 
 
-def _operator_for(x: Value, axes: list[int], is_centered: bool) -> str:
-    need(axes and axes == list(range(axes[0], x.rank)), "the axes are not the last ones")
-    if all(isinstance(size, int) and size > 0 for size in x.shape[axes[0] :]):
-        # Where the opset lacks them, the long form stays: runtimes recognise it, and none that is shorter.
-        key = "LayerNormalization" if is_centered else "RMSNormalization"
-        need(op.has(key), "the opset lacks the operator")
-        return key
-    need(is_centered and axes[0] == 2, "the size of a normalized axis is not known")
-    need(isinstance(x.shape[1], int) and x.shape[1] > 0, "the number of channels is not known")
-    return "InstanceNormalization"
-
-
-def _weighted_axes(key: str, attributes: Any, x: Value) -> tuple[int, int]:
-    """The range of axes along which the scale and the bias run."""
-    return (1, 2) if key == "InstanceNormalization" else (attributes["axis"] % x.rank, x.rank)
-
-
-def _fits(weight: Value, x: Value, first: int, last: int) -> bool:
-    """Whether the weight has the axes of x in the range, and broadcasts along all others."""
-    wanted = tuple(size if first <= axis < last else 1 for axis, size in enumerate(x.shape))
+def _fits(weight: Value, x: Value, axes: Sequence[int]) -> bool:
+    """Whether the weight has these axes of x, and broadcasts along all others."""
+    wanted = tuple(size if axis in axes else 1 for axis, size in enumerate(x.shape))
     return (1,) * (x.rank - weight.rank) + weight.shape == wanted
 
 
 def _as_weight(weight: Value, norm: Node, out: Value) -> Value:
     x = norm.inputs[0]
-    first, last = _weighted_axes(norm.op, norm.attrs, x)
-    need(_fits(weight, x, first, last) and x.dtype == out.dtype, "it does not run along the weighted axes")
-    return reshape(weight, x.shape[first:last])
+    axes = [1] if norm.op == "InstanceNormalization" else range(axis_of(norm), x.rank)
+    need(_fits(weight, x, axes) and x.dtype == out.dtype, "it does not run along the weighted axes")
+    return reshape(weight, [x.shape[axis] for axis in axes])
 
 
 def _filled(number: int, shape: Any, like: Value) -> Value:

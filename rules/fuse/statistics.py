@@ -7,7 +7,7 @@ from onnx import TensorProto
 from rewriter import Node, Phase, Unshared, Value, need, op, product, reshape, rule
 
 from ..analysis.cuts import LAYOUTS, reduced_axes
-from ..analysis.formulas import is_close, sole_user, squared_in
+from ..analysis.formulas import ROUNDING, is_close, sole_user, squared_in, uncentered
 from ..analysis.observers import need_no_last_bit
 
 
@@ -30,6 +30,17 @@ def fuse_mean(x: Value, total: Unshared, number: float, out: Value) -> Value:
     return op.ReduceMean(x, axes, keepdims=total.producer.attrs["keepdims"])
 
 
+@rule("GlobalAveragePool(x)")
+def mean_instead_of_pool(x: Value, out: Value) -> Value:
+    """A pool that takes the mean of a normalization is spelled as the reduction that all others use."""
+    need(x.dtype in ROUNDING and x.rank > 2, "it is not an image in float32 or float16")
+    is_of_squares = x.op == "Pow" or (x.op == "Mul" and len(set(x.producer.inputs)) == 1)
+    is_statistic = ((user.op, user.inputs) in (("Sub", [x, out]), ("Mul", [out, out])) for user in out.users)
+    is_root = (user.op in ("Add", "Sub") for user in out.users)
+    need(all(is_root) if is_of_squares else any(is_statistic), "it is a pool")
+    return op.ReduceMean(x, list(range(2, x.rank)))
+
+
 @rule("Max(difference := a - b * b, 0)", "Relu(difference := a - b * b)", phase=Phase.FUSE)
 def center_variance(difference: Unshared, a: Unshared, b: Value, out: Value) -> Value:
     """The mean square less the squared mean, as Flax writes a variance, is the mean square about the mean."""
@@ -42,7 +53,8 @@ def center_variance(difference: Unshared, a: Unshared, b: Value, out: Value) -> 
     while user is not None and user.op != "Add":
         user = sole_user(user.out, "Add", *LAYOUTS)
     need(user and sole_user(user.out, "Sqrt", "Pow"), "it is not the variance of a normalization")
-    centered = op.Sub(x, op.ReduceMean(x, axes))
+    # Keras centres the value first, so that its mean is nothing but rounding.
+    centered = x if uncentered(x, axes) is not x else op.Sub(x, op.ReduceMean(x, axes))
     return reshape(op.ReduceMean(op.Pow(centered, op.constant(2, x.dtype)), axes), out.shape)
 
 

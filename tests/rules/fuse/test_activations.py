@@ -27,6 +27,9 @@ fuse_gelu
 + {X} | {JAX_CUBE} {TANH} {HALVED} | Gelu @20
 + {X} | k = Mul(x, 0.044715); p = Mul(k, x); s = Add(p, 1.0); t = Mul(x, 0.7978846); a = Mul(t, s);
   e = Tanh(a); g = Add(e, 1.0); {HALVED} | Gelu @20
++ {X} | n = Neg(x); a = Mul(n, 0.70710677); e = Erf(a); g = Sub(1.0, e); {HALVED} | Gelu @20
+- {X} | a = Mul(x, 0.70710677); e = Erf(a); g = Sub(1.0, e); {HALVED} | @20
+- {X} | a = Mul(x, -0.70710677); e = Erf(a); g = Sub(e, 1.0); {HALVED} | @20
 - {X} | {ERF} {HALVED}
 - {X} | {ERF.replace("1.4142135", "1.4142")} {HALVED} | @20
 - {X} | {ERF.replace("1.0", "1.001")} {HALVED} | @20

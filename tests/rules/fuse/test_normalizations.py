@@ -41,6 +41,11 @@ fuse_normalization
 + float[B,3,4] x | {centered("[1,2]")} y = Mul(n, W[3,4]) | LayerNormalization
 + float[B,3,T] x | {centered("[2]")} a = Mul(n, W[3,1]); y = Add(a, W[1,3,1]) | InstanceNormalization
 + {X} | {TENSORFLOW} | LayerNormalization
++ float[B,3,2,4] x | {centered("[2,3]")} y = Mul(n, W[3,1,1]) | InstanceNormalization
++ float[B,3,4] x | {centered("[1]")} a = Mul(n, W[3,1]); b = Add(a, W[3,1]); y = Transpose<perm=[0,2,1]>(b)
+  | Transpose LayerNormalization
++ float[B,4,3] w | x = Transpose<perm=[0,2,1]>(w); {root(axes="[1]")} y = Div(x, r) | RMSNormalization Transpose @23
+- float[B,3,4] x | {centered("[1]")} y = Transpose<perm=[1,0,2]>(n)
 - {X} | {RMS} y = Mul(n, W[4])
 - double[B,4] x | p = Mul(x, x); m = ReduceMean(p, [1]); r = Sqrt(m); y = Div(x, r) | @23
 - {X} | {root(epsilon="-0.1")} y = Div(x, r) | @23
@@ -56,6 +61,14 @@ fuse_normalization
 - float[B,3,4] x | {centered(mean_axes="[1]")} {AFFINE}
 - float[B,C,T] x | {centered("[2]")} y = Neg(n)
 - float[B,3,T] x | {centered("[2]").replace("0.1", "1e-12")} y = Neg(n)
+scale_after_normalizing
++ {X} | {root()} f = Div(W[4], r); a = Mul(x, f); y = MatMul(a, W[4,2])
+- {X}, float[B,S,4] w | {root()} f = Div(W[4], r); y = Mul(w, f)
+- {X} | {root(epsilon="-0.1")} f = Div(W[4], r); y = Mul(x, f)
+drop_views_around_instance_norm
++ float[B,3,T] x | a = Unsqueeze(x, [2]); n = InstanceNormalization(a, W[3], W[3]); y = Squeeze(n, [2])
+  | InstanceNormalization
+- float[B,4,3] x | a = Reshape(x, [0,2,6]); n = InstanceNormalization(a, W[2], W[2]); y = Reshape(n, [0,4,3])
 center_before_scaling
 + {X} | {TENSORFLOW} | LayerNormalization
 - {X} | {TENSORFLOW}; z = Neg(f)

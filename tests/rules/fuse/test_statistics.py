@@ -13,6 +13,12 @@ fuse_mean
 - {X} | s = ReduceSum(x, [0]); y = Div(s, 3.0)
 - int64[B,3] x | s = ReduceSum(x, [1]); y = Div(s, 3)
 - {X} | s = ReduceSum(x, [1]); m = Mul(s, 0.33333334); y = Floor(m)
+mean_instead_of_pool
++ {X} | u = GlobalAveragePool(x); c = Sub(x, u); p = Mul(c, c); a = GlobalAveragePool(p); b = GlobalAveragePool(c);
+  q = Mul(b, b); d = Sub(a, q); m = Max(d, 0.0); v = Add(m, 0.1); r = Sqrt(v); f = Div(W[4], r); y = Mul(c, f)
+  | LayerNormalization
+- {X} | u = GlobalAveragePool(x); y = Mul(x, u)
+- {X} | p = Mul(x, x); u = GlobalAveragePool(p); y = Sqrt(u)
 center_variance
 + {X} | {MEANS} m = Max(0.0, d); {ROOT} | ReduceMean Sub Pow ReduceMean Add Sqrt
 + {X} | {MEANS} m = Relu(d); v = Add(m, 0.1); r = Sqrt(v); c = Sub(x, b); y = Div(c, r) | LayerNormalization
