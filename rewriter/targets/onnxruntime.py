@@ -12,7 +12,7 @@ ONNXRUNTIME = Target(
         "mark_attention_causal",
         "move_negation_to_table",
         "norm_biases",  # a bias costs a pass of its own, and BiasGelu takes twice as long as Gelu
-        "residuals",
+        "residuals",  # where it knows the shapes it makes SkipLayerNormalization, which takes six times as long
         "tile_long_attention",
     ],
 )
