@@ -4,7 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from rewriter import VIEWS, Declined, Node, Size, Value, need
+import numpy as np
+from onnx import TensorProto
+
+from rewriter import VIEWS, Declined, Node, Size, Value, need, op
+
+from .attention_products import as_matmul
 
 MAX_STEPS = 16
 # A factor beyond this or its inverse could overflow or vanish once it is moved, or be no normal float16.
@@ -15,12 +20,19 @@ MAX_FACTOR = 2.0**14
 class Block:
     q: Value  # [..., queries, width]
     k: Value  # transposed: [..., width, keys]
-    product: Value
+    path: list[Value]  # the scores, from the product up to the Softmax
     scale: float = 1.0
     softcap: float = 0.0
     # The nodes that mask the scores, in order, each with the operand that is the scores.
     maskings: list[tuple[Node, Value]] = field(default_factory=list)
-    shapes: list[tuple[Size, ...]] = field(default_factory=list)  # that the scores have on their way
+
+    @property
+    def product(self) -> Value:
+        return self.path[0]
+
+    @property
+    def shapes(self) -> list[tuple[Size, ...]]:
+        return [scores.shape for scores in self.path]
 
 
 def behind_weights(weights: Value) -> tuple[Value, bool]:
@@ -70,16 +82,16 @@ def _read_scores(scores: Value, steps_left: int) -> Block:
     node = scores.producer
     need(steps_left, "the scores do not come from a MatMul")
     need(not scores.is_shared, "the scores have other users")
-    if node.op == "MatMul":
-        (q, q_scale), (k, k_scale) = map(without_scale, node.inputs)
+    if node.op in ("MatMul", "Einsum"):
+        (q, q_scale), (k, k_scale) = map(without_scale, as_matmul(node)[:2])
         need(q.rank >= 2 and k.rank >= 2, "q or k is a vector")
-        return Block(q, k, scores, q_scale * k_scale, shapes=[scores.shape])
+        return Block(q, k, [scores], q_scale * k_scale)
     if node.op in ("Add", "Where", "Max"):
         return _read_masking(node, steps_left - 1)
     x, factor = without_scale(scores, once=True)
     need(x is not scores or node.op == "Tanh" or _keeps_scores(node), f"the scores pass through {node.op}")
     block = _read_scores(node.inputs[0] if x is scores else x, steps_left - 1)
-    block.shapes.append(scores.shape)
+    block.path.append(scores)
     if node.op == "Tanh" or factor != 1:
         need(not block.maskings, "the scores are scaled or capped after they are masked")
         need(not (block.softcap and node.op == "Tanh"), "the scores are capped twice")
@@ -94,15 +106,38 @@ def _read_masking(node: Node, steps_left: int) -> Block:
     for operand in node.inputs[-2:]:
         if operand.facts.shape == node.out.shape and not operand.is_constant and len(node.inputs) <= 3:
             try:
-                block = _read_scores(
-                    operand, steps_left // 2 if operand is not node.inputs[-2] else steps_left
-                )
+                masking, scores = _as_where(node, operand) or (node, operand)
+                block = _read_scores(scores, steps_left if operand is node.inputs[-2] else steps_left // 2)
             except Declined as reason:
                 refusal = reason if operand is node.inputs[-2] else refusal
             else:
-                block.maskings.append((node, operand))
+                block.maskings.append((masking, scores))
+                block.path += [node.out] if scores is operand else [operand, node.out]
                 return block
     raise refusal
+
+
+def _as_where(node: Node, kept: Value) -> tuple[Node, Value] | None:
+    """`scores * keep + fill`, which is TensorFlow's Where in ONNX, as a Where and its scores."""
+    if node.op != "Add" or kept.op != "Mul" or kept.is_shared:
+        return None
+    fill = node.inputs[node.inputs[0] is kept]
+    scores, keep = sorted(kept.producer.inputs, key=lambda x: x.is_constant or _is_flag(x))
+    if scores.shape != kept.shape or keep.scalar is not None:
+        return None
+    if _is_flag(keep) and fill.op == "Where":
+        condition, zero, number = fill.producer.inputs
+        if condition is keep.producer.inputs[0] and zero.scalar == 0:
+            return op.Where(condition, scores, number).producer, scores
+    if keep.is_constant and fill.is_constant:
+        is_kept, lowest = keep.array == 1, fill.array.min(initial=0)
+        if (keep.array == is_kept).all() and (fill.array == np.where(is_kept, 0, lowest)).all():
+            return op.Where(op.constant(is_kept), scores, op.constant(lowest)).producer, scores
+    return None
+
+
+def _is_flag(x: Value) -> bool:
+    return x.op == "Cast" and x.producer.inputs[0].dtype == TensorProto.BOOL
 
 
 def is_movable(factor: float) -> bool:

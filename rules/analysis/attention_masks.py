@@ -47,8 +47,10 @@ def _other(node: Node, scores: Value) -> Value:
 def additive_mask(block: Block, shape: Sequence[Size], dtype: int, is_guarded: bool) -> Value | None:
     """The mask for scores of `shape`. What layers share is built alike for each, and so merges into one."""
     mask, mask_shape = None, tuple(shape)
-    fill = ABSORBING if fills_with_lowest_half(block) else None
     for node, scores in block.maskings:
+        is_last = node is block.maskings[-1][0]
+        is_hiding = fills_with_lowest_half(block) or (is_last and _fills_below_all(node, scores, mask))
+        fill = ABSORBING if is_hiding else None
         if mask is not None and mask_shape != scores.shape:
             mask = broadcast_across_view(mask, mask_shape, scores.shape)
         mask, mask_shape = _masked(node, scores, mask, dtype, fill), scores.shape
@@ -57,6 +59,17 @@ def additive_mask(block: Block, shape: Sequence[Size], dtype: int, is_guarded: b
     if mask_shape != tuple(shape):
         mask = broadcast_across_view(mask, mask_shape, shape)
     return _with_all_rows(_faithful_when_all_masked(mask, is_guarded), shape)
+
+
+def _fills_below_all(node: Node, scores: Value, earlier_mask: Value | None) -> bool:
+    """Whether it puts a number such as -1e9 in the place of scores. Any lower one then gives the same weights."""
+    fill = _other(node, scores).scalar
+    if node.op != "Where" or fill is None or not ABSORBING < fill <= VANISHING:
+        return False
+    if earlier_mask is None:
+        return True
+    low = earlier_mask.array.min(initial=0) if earlier_mask.is_constant else earlier_mask.bounds.low
+    return bool(low > fill / 1024)
 
 
 def _masked(node: Node, scores: Value, mask: Value | None, dtype: int, fill: float | None) -> Value:

@@ -34,8 +34,8 @@ def members(width: Size, is_interleaved: bool) -> tuple[range, range]:
 def columns_of(value: Value) -> Columns:
     """Looks through negations and views, which keep the order of the elements."""
     sign = 1
-    while value.op == "Neg" or value.op in VIEWS:
-        sign, value = -sign if value.op == "Neg" else sign, value.producer.inputs[0]
+    while (negated := _negated(value)) or value.op in VIEWS:
+        sign, value = (-sign, negated) if negated else (sign, value.producer.inputs[0])
     need(value.op in ("Slice", "Split", "Gather"), "a part is not cut from a tensor")
     x = value.producer.inputs[0]
     need(x.rank and value.shape[: x.rank - 1] == x.shape[:-1], "a part is not cut from the last axis")
@@ -45,6 +45,16 @@ def columns_of(value: Value) -> Columns:
         if whole.rank and whole.shape[:-1] == x.shape[:-2]:
             return Columns(whole, range(columns[0], static(whole.shape[-1]), 2), sign)
     return Columns(x, columns, sign)
+
+
+def _negated(value: Value) -> Value | None:
+    """`x`, if the value is `-x` or `x * -1`."""
+    if value.op == "Neg":
+        return value.producer.operand(0)
+    if value.op != "Mul":
+        return None
+    x, number = sorted(value.producer.inputs, key=lambda operand: operand.scalar == -1)
+    return x if number.scalar == -1 else None
 
 
 def _cut(value: Value, width: int) -> range:

@@ -8,6 +8,7 @@ from rewriter import VIEWS, Phase, Size, Value, need, op, product, reshape, rule
 
 from ..analysis.attention_blocks import Block, behind_weights, read_block
 from ..analysis.attention_masks import additive_mask, cast, fills_with_lowest_half, masks_may_be_nan
+from ..analysis.attention_products import as_matmul, permuted
 from ..analysis.attention_tokens import are_of_the_same_tokens
 from .attention_operands import LIMITS, need_attention
 from .grouped_heads import without_repeated_heads
@@ -15,26 +16,30 @@ from .rotary import KERNEL_TYPES
 
 # Later ones run the operator's function body, up to twice as slowly as the unfused block.
 LAST_OPSET_WITH_KERNEL = 24
+WEIGHTS = "weights := (Softmax | Where | Cast)(*_) | View((Softmax | Where | Cast)(*_), *_)"
 
 
 @rule(
-    "MatMul(weights := (Softmax | Where | Cast)(*_) | View((Softmax | Where | Cast)(*_), *_), v)",
+    f"(MatMul | Einsum)({WEIGHTS}, _)",
+    f"Einsum(_, {WEIGHTS})",
     phase=Phase.FUSE,
     gives_up=LIMITS,
 )
-def fuse_attention(weights: Value, v: Value, out: Value) -> Value:
+def fuse_attention(weights: Value, out: Value) -> Value:
     """`softmax(q @ k + mask) @ v` becomes Attention, with its scale, soft cap and masks in any spelling."""
     need_attention()
     need(op.opset <= LAST_OPSET_WITH_KERNEL, "runtimes have an Attention kernel only for opsets 23 and 24")
     softmax, is_guarded = behind_weights(weights)
     block = read_block(softmax)
+    _, v, order = as_matmul(out.producer, weights)
+    weighted = tuple(out.shape[order.index(axis)] for axis in range(out.rank))
     types = {x.dtype for x in (block.q, v, *(scores for _, scores in block.maskings))}
     need(types.issubset(KERNEL_TYPES), "runtimes have no kernel for the type")
     is_wide = TensorProto.FLOAT in types or fills_with_lowest_half(block)
     dtype = TensorProto.FLOAT if is_wide else TensorProto.FLOAT16
     shape = _shape_of_scores(block)
     batch, heads = shape[0], static(shape[1])
-    need(v.rank >= 2 and out.shape[:-1] == weights.shape[:-1], "the values enlarge the result")
+    need(v.rank >= 2 and weighted[:-1] == weights.shape[:-1], "the values enlarge the result")
     need(0 not in (*shape, block.q.shape[-1], v.shape[-1]), "kernels refuse empty tensors")
     q = _by_head(block.q, block.product, batch, heads, may_share=False)
     k = op.Transpose(_by_head(block.k, block.product, batch, heads), perm=(0, 1, 3, 2))
@@ -46,7 +51,7 @@ def fuse_attention(weights: Value, v: Value, out: Value) -> Value:
     # In self-attention, a NaN token makes its values NaN, and so the result, in spite of a guard.
     if is_guarded and (masks_may_be_nan(block) or not are_of_the_same_tokens(block.q, block.k, v)):
         result = op.Where(op.IsNaN(result), _weighted_by_zero(operands[2], heads), result)
-    return reshape(cast(result, out.dtype), out.shape)
+    return permuted(reshape(cast(result, out.dtype), weighted), order)
 
 
 def _weighted_by_zero(values: Value, heads: int) -> Value:
