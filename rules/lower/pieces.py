@@ -85,10 +85,13 @@ def lower_triangle(x: Value, shift: Value | None, upper: int) -> Value:
     return op.And(op.Not(is_cut), x) if x.dtype == TensorProto.BOOL else op.Where(is_cut, 0, x)
 
 
-@lowering("Range(start, _, step)")
-def lower_range(start: Value, step: Value, out: Value) -> Value:
+@lowering("Range(start, limit, step)")
+def lower_range(start: Value, limit: Value, step: int, out: Value) -> Value:
     """The positions of as many ones count up, and that count is scaled and shifted."""
     need(out.is_integer, "floats would be rounded in another way")
-    ones = op.ConstantOfShape(out.shape, value=op.constant([True]).array)
+    span = op.Sub(limit, start) if step > 0 else op.Sub(start, limit)
+    length = op.Max(op.Div(op.Add(span, abs(step) - 1), abs(step)), 0)
+    shape = op.Reshape(op.Cast(length, to=TensorProto.INT64), [1])
+    ones = op.ConstantOfShape(shape, value=op.constant([True]).array)
     count = op.Cast(op.Squeeze(op.NonZero(ones), [0]), to=out.dtype)
     return op.Add(op.Mul(count, step), start)

@@ -134,7 +134,7 @@ lower_triangle
 + float[2,N,M] x, int64 k | y = Trilu(x); z = Trilu<upper=0>(x, k) | >13
 + bool[N,M] x | y = Trilu(x, -1) | >11
 lower_range
-+ float[N] x | n = Size(x); y = Range(1, n, 2) | >9
++ float[N] x | n = Size(x); y = Range(1, n, 2); z = Range(n, 1, -3) | >9
 x float n | y = Range(0.5, n, 0.1) | >9
 
 count_axis_from_the_front
@@ -151,7 +151,7 @@ drop_unit_dilations
 + float[N,2,5] x | y = AveragePool<kernel_shape=[2], dilations=[1]>(x) | @19 >13
 x float[N,2,5] x | y = AveragePool<kernel_shape=[2], dilations=[2]>(x) | @19 >13
 lower_top_order
-+ float[N,5] x | y, z = TopK<largest=0>(x, [2]) | >9 finite
++ float[N,5] x | y, z = TopK<axis=1, largest=0>(x, [2]) | >9 finite
 lower_last_index
 + int32[N,5] x | y = ArgMax<axis=1, select_last_index=1>(x) | >11
 lower_quantizer_attributes
@@ -176,7 +176,7 @@ lower_by_specification
 cast_exponent
 + float[N] x | y = Pow(x, 5) | >11 Pow
 choose_in_int32
-+ uint8[N] a, uint8[N] b | y = Less(a, b) | !Less(uint8) !Greater(uint8) Cast Cast Less
++ uint8[N,2] x | y = ArgMax<axis=1>(x) | !ArgMax(uint8) Cast ArgMax
 + bool[N,M] x | y = ReduceMax(x, [1]); z = ReduceMin(x, [0]) | @20 >13
 choose_in_float32
 + uint8[1,1,4] x | y = MaxPool<kernel_shape=[2]>(x) | >11
