@@ -32,6 +32,7 @@ from .search import widenings
 from .splicing import splicing
 
 PRECISIONS = ("float16", "int8", "int4")
+_WIDENING_GROUPS = ("norm_biases",)  # which save a pass at the cost of wider ranges in weights and inputs
 
 
 def run_narrowed(
@@ -54,7 +55,8 @@ def run_narrowed(
 
     report.precision = precision
     bundle = _at_needed_opset(bundle, precision, settings, report)
-    return run(bundle, dataclasses.replace(settings, narrow=narrow), report)
+    rules = [rule for rule in settings.built_in if rule.group not in _WIDENING_GROUPS]
+    return run(bundle, dataclasses.replace(settings, built_in=rules, narrow=narrow), report)
 
 
 def _checked(

@@ -20,7 +20,7 @@ from .storing import Layout, Store
 from .weights import MIN_SIDE, Weight, is_quantizable, large_constants, tie, weight_of
 
 # A weight of normal numbers loses 0.01 in int8 and 0.08 in int4.
-MAX_TYPICAL_ERROR = {8: 0.1, 4: 0.25}
+MAX_TYPICAL_ERROR = 0.25
 SMALL_TABLE = 32  # times smaller than the largest
 _SAMPLED_COLUMNS = 32
 
@@ -92,7 +92,7 @@ def _choose_bits(weight: Weight, plan: Plan, row_norms: dict[Weight, np.ndarray]
         return "its weight has NaN, infinity or huge numbers"
     sample = matrix[:, :: max(matrix.shape[1] // _SAMPLED_COLUMNS, 1)].astype(np.float32)
     for bits in widths:
-        if typical_error(sample, bits) <= MAX_TYPICAL_ERROR[bits]:
+        if typical_error(sample, bits) <= MAX_TYPICAL_ERROR:
             weight.bits = bits
             return why and f"{why}, so it is int8"
         why = "a few large weights would drown the others"
@@ -101,7 +101,7 @@ def _choose_bits(weight: Weight, plan: Plan, row_norms: dict[Weight, np.ndarray]
 
 def _is_worth_rotating(weight: Weight) -> bool:
     """A rotation costs as much as some dozens of the product's columns. Products of one input share it."""
-    if layout_for(weight) is not Layout.SAFE_COLUMNS or weight.shape[0] % MIXED:
+    if layout_for(weight) not in (Layout.SAFE_COLUMNS, Layout.PACKED) or weight.shape[0] % MIXED:
         return False
     inputs = [product.inputs[0] for product in weight.products]
     return weight.shape[0] >= 4 * MIXED and all(x.facts.shape and is_normalized(x) for x in inputs)
