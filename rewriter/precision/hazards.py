@@ -18,6 +18,7 @@ LARGEST = 65504
 SMALLEST = 2.0**-14  # below it, digits get lost
 LARGEST_WHOLE = 2048  # above it, integers are skipped
 SHORT_SUM = 64
+SMALL_BASE = 32  # whose cube still fits
 LAYERS = frozenset("Conv ConvTranspose Einsum Gemm GRU LSTM MatMul RNN com.microsoft::FusedMatMul".split())
 _SQUASHING = frozenset("Erf HardSigmoid Sigmoid Tanh".split())
 # The results of these are of ordinary size, whatever they read.
@@ -92,7 +93,7 @@ def own_hazard(node: Node) -> Hazard | None:
         return POSITIONS if _magnitude(node.out) > LARGEST_WHOLE else None
     if node.op == "Cast":
         return TOO_LARGE if LARGEST < _magnitude(node.out) < math.inf else None
-    if _is_power(node) and _magnitude(first) ** 0.5 > 16:
+    if _is_power(node) and _magnitude(first) > SMALL_BASE:
         return None if _is_squashed(node.out) else SQUARES
     if node.op in ("Exp", "Cosh", "Sinh") or (node.op == "Pow" and not node.inputs[1].is_constant):
         return None if node.op == "Exp" and first.bounds.high <= 0 else EXPONENTIALS
@@ -100,7 +101,7 @@ def own_hazard(node: Node) -> Hazard | None:
         return SQUARES
     if node.op in ("CumSum", "ReduceL1", "ReduceSum"):
         return None if _is_short(node) else SUMS
-    return None
+    return SUMS if node.op.startswith("Scatter") and node.attrs.get("reduction", "none") != "none" else None
 
 
 def passed_on(node: Node, hazards: Mapping[int, Hazard]) -> Hazard | None:

@@ -58,12 +58,15 @@ class Regions:
             not node.subgraphs and any("uantizeLinear" in (name or "") for name in neighbours)
         ):
             return "it is quantized already"  # runtimes fuse these, if they are float32
-        halves = [
-            TensorProto.FLOAT16 if is_single(x) else x.dtype for x in (*node.inputs, *node.outputs) if x
-        ]
-        if self.model.target.has_gaps and self.model.target.objection(node.operator, halves):
-            return None if self.model.objection(node) else "the target lacks it in float16"
-        return None
+        return self._target_reason(node) if self.model.target.has_gaps else None
+
+    def _target_reason(self, node: Node) -> str | None:
+        if self.model.objection(node):
+            is_composite = node.op.endswith(("Attention", "Normalization", "LogSumExp", "Softplus", "Mish"))
+            return "it will be spelled with squares or exponentials" if is_composite else None
+        values = filter(None, (*node.inputs, *node.outputs))
+        halves = [TensorProto.FLOAT16 if is_single(x) else x.dtype for x in values]
+        return "the target lacks it in float16" if self.model.target.gap(node.op, (), halves) else None
 
     def _follow_hazards(self) -> None:
         """Widen all that makes or reads a value which float16 cannot hold."""
