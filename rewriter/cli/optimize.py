@@ -71,7 +71,8 @@ def optimize(
         _write_page(page, outcomes)
         if not (quiet or as_json):
             say(f"Wrote {page}")
-    sys.exit(code)
+    if code:
+        sys.exit(code)
 
 
 def _optimize_file(job: Job, source: Path, output: Path, flags: dict[str, Any], as_json: bool) -> Outcome:

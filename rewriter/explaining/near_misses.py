@@ -68,7 +68,7 @@ class _Attempt:
     rule: Rule
     matches: list[dict[str, str]]  # the facts of each way to match that the function has yet to decline
     is_telling: bool  # whether the pattern has several operators
-    needs_met: set[object] = field(default_factory=set)  # by statement, so that a loop counts once
+    needs_met: int = 0
 
 
 class Observer:
@@ -127,12 +127,12 @@ class Observer:
         if event != "call":
             return
         if frame.f_code is need.__code__:
-            if self._running and frame.f_back and frame.f_locals["condition"]:
-                self._running.needs_met.add((frame.f_back.f_code, frame.f_back.f_lineno))
+            if self._running is not None:
+                self._running.needs_met += bool(frame.f_locals["condition"])
             return
         for attempt in self._attempts.values():
             if frame.f_code is getattr(attempt.rule.function, "__code__", None):
-                self._running, attempt.needs_met = attempt, set()
+                self._running, attempt.needs_met = attempt, 0
 
     def close_visit(self) -> None:
         attempts, self._attempts, self._running = self._attempts, {}, None
@@ -171,7 +171,7 @@ class Observer:
             facts = at_hand | {name: text for name, text in facts.items() if name not in at_hand}
         elif any(frame.f_code.co_name == "commit" for frame, _ in frames):
             stage = REFUSED
-        count = len(attempt.needs_met)
+        count = attempt.needs_met
         is_trivial = stage == DECLINED and not attempt.is_telling and count < TELLING_NEEDS
         self._note(attempt.rule, str(reason), (stage, count), facts, location, is_trivial)
 

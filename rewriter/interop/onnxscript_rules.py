@@ -18,6 +18,7 @@ from ..patterns.blame import describe_error, location_of
 from ..patterns.domains import numbered
 from ..patterns.matcher import Variant
 from ..patterns.parser import ANY, Call
+from .bridge import bridging
 from .mirror import Mirror
 from .neighbourhood import Neighbourhood, alternatives
 
@@ -95,6 +96,7 @@ def _adapt(family: list[RewriteRule], variable: str | None, taken: set[str]) -> 
     stem = first.name or variable or getattr(function, "__name__", "rule").strip("<>")
     taken.add(name := next(name for name in numbered(stem) if name not in taken))
 
+    @bridging()
     def propose(outs: list[Value]) -> Replacement:
         node, refusals = outs[0].node, []
         assert node is not None
