@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import TypeAlias
 
 from ..errors import OptionError
+from ..interop.bridge import bridging
 from ..patterns import Rule
 from .teaching import Lesson
 
@@ -21,10 +22,10 @@ def collect(sources: Iterable[object], taken: set[str]) -> list[Item]:
     """
     found = [entry for source in sources for entry in _entries(source)]
     if any(_is_onnxscript(thing) for thing, _, _ in found):
-        # Only now, since onnxscript takes a second to import.
-        from ..interop.onnxscript_rules import adapt_all
+        with bridging():  # imported only now, since onnxscript takes a second
+            from ..interop.onnxscript_rules import adapt_all
 
-        return adapt_all(found, taken)
+            return adapt_all(found, taken)
     return list(dict.fromkeys(thing for thing, _, _ in found if isinstance(thing, Item)))
 
 
