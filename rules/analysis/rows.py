@@ -17,10 +17,10 @@ FEW_ROWS = 16  # of a dynamic axis
 
 
 class Rows(NamedTuple):
-    """`count` of `length` positions, given as a Slice's bounds or a Gather's indices."""
+    """`size` of `length` positions, given as a Slice's bounds or a Gather's indices."""
 
     choice: Cut | Value
-    count: Size
+    size: Size
     length: Size
 
     @property
@@ -30,7 +30,7 @@ class Rows(NamedTuple):
     @property
     def are_few(self) -> bool:
         """Whether copying them out costs less than working on all would."""
-        return 2 * self.count <= self.length or (not isinstance(self.length, int) and self.count <= FEW_ROWS)
+        return 2 * self.size <= self.length or (not isinstance(self.length, int) and self.size <= FEW_ROWS)
 
     @property
     def are_at_an_end(self) -> bool:
@@ -111,7 +111,7 @@ def _step(node: Node, axis: int, rows: Rows) -> Step:
     need(all(x.op != "DequantizeLinear" for x in (node.out, *filter(None, node.inputs))), "it is quantized")
     need(node.op != "QuantizeLinear", "it is quantized")
     step = Step(node, axis, _operand_axes(node, axis, rows))
-    may_be_empty = not (rows.count > 0 or rows.are_at_an_end)
+    may_be_empty = not (rows.size > 0 or rows.are_at_an_end)
     need(not may_be_empty or step.is_plain or node.op in LAYOUTS, "runtimes may refuse it without any rows")
     for index, own in step.operands.items():
         x = node.inputs[index]

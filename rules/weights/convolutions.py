@@ -69,7 +69,8 @@ def fold_crop_into_conv(whole: Unshared, operands: list[Value], attributes: Any,
         pads[axis - 2] += factor * static(first)
         pads[axis - 2 + count] += factor * static(whole.shape[axis] - first - length)
     need(min(pads) >= 0, "it cuts off more than the padding gave")
-    return op.node(whole.producer.op, *operands, **{**attributes, "auto_pad": None, "pads": pads})
+    padded: dict[str, Any] = {**attributes, "auto_pad": None, "pads": pads}
+    return op.node(whole.producer.op, *operands, **padded)
 
 
 def _padding_in(value: Value, depth: int = 0) -> Padding:

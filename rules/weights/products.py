@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from rewriter import Constant, Phase, Unshared, Value, need, op, rule
+from rewriter import Constant, Phase, Unshared, Value, need, op, reshape, rule
+from rewriter import product as size_of
 
 from ..analysis.affine import FLOATS
 from ..analysis.repeats import is_all
@@ -47,7 +48,7 @@ def _need_gemm(a: Value, b: Value) -> None:
 
 @rule(
     "View(product := MatMul(rows := View(x, *_), weight), *_)",
-    "View(product := Gemm(rows := View(x, *_), weight, bias, transB=is_transposed), *_)",
+    "View(product := Gemm(rows := View(x, *_), weight, bias, transB=is_transposed, beta=beta), *_)",
     phase=Phase.FUSE,
 )
 def drop_views_around_product(
@@ -56,20 +57,26 @@ def drop_views_around_product(
     weight: Value,
     bias: Value | None,
     is_transposed: Any | None,
+    beta: Any | None,
     product: Unshared,
     out: Value,
 ) -> Value:
     """MatMul takes any number of leading axes, so they need not be flattened for it and restored."""
     need(weight.rank == 2 and rows.rank > 0 and x.rank > 0, "the weights are not a matrix")
     need(weight.op != "DequantizeLinear", "runtimes look for a quantized product as it is")
-    need(x.shape[-1] == rows.shape[-1], "the first view regroups the rows")
-    need(out.shape == (*x.shape[:-1], product.shape[-1]), "the second view does not undo the first")
+    # Either view may also merge or split the last axes, as one around the projection of heads does.
+    leading = x.shape[:-1] if x.shape[-1] == rows.shape[-1] else out.shape[:-1]
+    need(x.shape[: len(leading)] == out.shape[: len(leading)] == leading, "the views differ in the rows")
+    need(size_of(x.shape[len(leading) :]) == rows.shape[-1], "the first view regroups the rows")
+    need(size_of(out.shape[len(leading) :]) == product.shape[-1], "the second view regroups the rows")
+    need(x.shape[:-1] == leading == out.shape[:-1] or len(leading) > rows.rank - 1, "no view would go")
+    need(bias is None or beta == 1, "the bias is scaled")
     need(bias is None or bias.shape in ((), (1,), product.shape[-1:]), "the bias differs by row")
     if is_transposed:
         need(weight.is_constant and not weight.is_shared, "the weights would need a Transpose or a copy")
         weight = op.computed(lambda array: array.T.copy(), weight)
-    result = op.MatMul(x, weight)
-    return result if bias is None else op.Add(result, bias)
+    result = op.MatMul(reshape(x, (*leading, rows.shape[-1])), weight)
+    return reshape(result if bias is None else op.Add(result, bias), out.shape)
 
 
 @rule("(Conv | ConvTranspose | Gemm)(x, weight, bias, **attributes)", phase=Phase.POLISH)

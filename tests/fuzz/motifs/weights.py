@@ -5,7 +5,7 @@ import numpy as np
 from .. import ops
 from ..builder import Builder, need
 from ..sizes import RUNS, in_run
-from ..value import FLOAT32, Value
+from ..value import FLOAT32, INT32, INT64, Value
 from .linear import scale_and_shift
 from .registry import motif
 
@@ -93,3 +93,11 @@ def space_to_batch_convolution(g: Builder) -> None:
     shape = (3, batch, height * block, width * block)
     y = g.node("DepthToSpace", [ops.transpose(y, [1, 0, 2, 3])], shape, blocksize=block, mode=mode)
     ops.transpose(y, [1, 2, 3, 0])
+
+
+@motif()
+def one_hot_product(g: Builder) -> None:
+    ids = g.tensor(g.choice([INT32, INT64]), g.shape(g.randint(1, 2)))
+    classes = g.constant(g.near([0, 1, 2], [1, 2, 3], [0, 2, 1]), ids.dtype)
+    hot = ops.cast(g.elementwise("Equal", ops.unsqueeze(ids, [ids.rank]), classes), g.float_type)
+    ops.linear(g.maybe_shared(hot), 2)

@@ -29,6 +29,10 @@ drop_views_around_product
 - float[2,3,4] x | r = Reshape(x, [12,2]); g = MatMul(r, W[2,2]); y = Reshape(g, [2,3,4])
 - float[2,3,4] x, int8[4,5] q | w = DequantizeLinear(q, 0.5); {ROWS} g = Gemm(r, w, W[5]);
   y = Reshape(g, [2,3,5])
++ float[B,S,4] x | r = Reshape(x, [-1,4]); p = Gemm<beta=0.0>(r, W[4,6]); s = Shape<end=2>(x);
+  t = Concat<axis=0>(s, [2,3]); y = Reshape<allowzero=1>(p, t) | MatMul Reshape
++ float[2,3,2,2] x | {ROWS} g = MatMul(r, W[4,5]); y = Reshape(g, [2,3,5]) | Reshape MatMul
+- float[2,3,4] x | {ROWS} g = Gemm<beta=0.5>(r, W[4,5], W[5]); y = Reshape(g, [2,3,5])
 drop_zero_bias
 + float[B,2,5] x | b = Mul(W[3], 0.0); y = Conv(x, W[3,2,2], b) | Conv
 + float[B,4] x | y = Gemm<transB=1>(x, W[3,4], 0.0) | Gemm
