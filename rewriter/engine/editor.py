@@ -31,6 +31,9 @@ class Editor:
         """Make a new node a user of its operands. The caller places it in the order."""
         node.graph, node.stamp, node.heat = graph, 0, self.reach
         self._all_nodes.append(node)
+        self._use_operands(node)
+
+    def _use_operands(self, node: Node) -> None:
         for index, value in enumerate(node.inputs):
             if value is not None:
                 if not value.uses:
@@ -95,6 +98,9 @@ class Editor:
             for inner in (subgraph.exit, *subgraph.nodes):
                 if inner.graph is subgraph:
                     self._detach(inner, candidates)
+        self._release_operands(node, candidates)
+
+    def _release_operands(self, node: Node, candidates: list[Node]) -> None:
         for index, value in enumerate(node.inputs):
             if value is None:
                 continue
@@ -110,17 +116,25 @@ class Editor:
                     user.heat = self.reach
 
     def keep_results(self, node: Node, kept: list[int]) -> None:
-        """Drop the other results of an If, with what its branches compute for them."""
+        """Drop the other results of an If or a Loop, with what is carried and computed for them."""
         self.changes += 1
+        candidates: list[Node] = []
         node.outputs = [node.outputs[index] for index in kept]
+        if node.op == "Loop":
+            body, inputs = node.subgraphs["body"], node.inputs
+            operands = [0, 1, *(2 + index for index in kept if 2 + index < len(inputs))]
+            kept = [0, *(1 + index for index in kept)]
+            body.inputs = [body.inputs[index] for index in operands]
+            self._release_operands(node, candidates)
+            node.inputs, node.derived_at = [inputs[index] for index in operands], 0
+            self._use_operands(node)
         for branch in node.subgraphs.values():
             old_exit = branch.exit
             branch.exit = Node(old_exit.operator, [old_exit.inputs[index] for index in kept])
             branch.declared_outputs = [branch.declared_outputs[index] for index in kept]
             self.insert(branch.exit, branch)
-            candidates: list[Node] = []
             self._detach(old_exit, candidates)
-            self.remove_dead(candidates)
+        self.remove_dead(candidates)
 
     def would_share_memory(self, old: Value, new: Value) -> bool:
         """Whether a node overwrites one of the two. A constant is no matter: the writer gives that node a copy."""

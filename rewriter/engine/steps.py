@@ -10,14 +10,16 @@ from ..patterns.site import DRAFT, Scope, Site
 from .editor import Editor, graphs
 from .folding import Folder
 from .lifting import Recipes, computes_dims, key_of
+from .loops import LoopTrimmer
 from .report import Report
 from .settings import Settings
 
-FOLD, MERGE, INLINE, LIFT = STEPS = (
+FOLD, MERGE, INLINE, LIFT, TRIM = STEPS = (
     "fold_constants",
     "merge_duplicates",
     "inline_branches",
     "reuse_known_dims",
+    "trim_loops",
 )
 DROP_COPY = "drop_identity"  # the rule whose work the writer undoes where an output needs a node of its own
 _SYMMETRIC = COMMUTATIVE - {"Max", "Min"}  # whose result for 0.0 and -0.0 depends on the order
@@ -34,8 +36,8 @@ class Steps:
             report,
             settings,
         )
-        self.folds, self.merges, self.inlines = (
-            s not in settings.skipped_steps for s in (FOLD, MERGE, INLINE)
+        self.folds, self.merges, self.inlines, self.trims = (
+            s not in settings.skipped_steps for s in (FOLD, MERGE, INLINE, TRIM)
         )
         self.lifts = False  # until the rules that want the graph as it was exported have had their turn
         self.has_gained = False  # by more than what planning and writing may undo
@@ -129,6 +131,14 @@ class Steps:
             self.editor.keep_results(node, used)
             self.has_gained = True
         return None
+
+    def trim_loop(self, node: Node) -> None:
+        """Stop carrying what never changes or is never read, and testing what the limit on trips says."""
+        while self.trims and not node.is_faulty and not node.subgraphs["body"].is_faulty:
+            step = LoopTrimmer(node, self.site.model, self.editor).next_step()
+            if step is None or not self.spend(TRIM, node):
+                return
+            step()
 
     def _is_known(self, node: Node) -> bool:
         """Whether the facts alone say what the node gives, so that a constant or a placeholder takes its place."""

@@ -127,6 +127,8 @@ class Sweeper:
                 self._sweep_graph(subgraph)
             site.open_graphs.remove(subgraph)
         site.scope = outer
+        if node.op == "Loop":
+            self.steps.trim_loop(node)
         return None
 
     def _try_rules(self, node: Node, dispatch: Dispatch) -> list[Node] | None:
