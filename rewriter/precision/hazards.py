@@ -13,6 +13,7 @@ from ..dims import product
 from ..graph.facts import INTEGER_RANGES
 from ..graph.nodes import Node, Value
 from ..graph.tensors import Tensor
+from ..operators import VIEWS
 
 LARGEST = 65504
 SMALLEST = 2.0**-14  # below it, digits get lost
@@ -23,6 +24,13 @@ LAYERS = frozenset("Conv ConvTranspose Einsum Gemm GRU LSTM MatMul RNN com.micro
 _SQUASHING = frozenset("Erf HardSigmoid Sigmoid Tanh".split())
 # The results of these are of ordinary size, whatever they read.
 _TAMING = _SQUASHING | frozenset("Atan Cos Hardmax Log Sign Sin Softmax Softsign".split())
+_MOVING = VIEWS | {"Expand", "Slice", "Tile", "Transpose"}
+_MASK_OPERANDS = {
+    "Attention": 3,
+    "com.microsoft::Attention": 5,
+    "com.microsoft::GroupQueryAttention": 10,
+    "com.microsoft::MultiHeadAttention": 5,
+}
 _LIMITING = frozenset({"Clip", "Max", "Min"})
 
 
@@ -59,6 +67,17 @@ def is_masking(node: Node) -> bool:
         and (fills[0] or 0) < -LARGEST_WHOLE
         and all(user.op == "Softmax" for user, _ in node.out.uses)
     )
+
+
+def is_mask(value: Value, steps: int = 6, is_added: bool = False) -> bool:
+    """Whether the value is added to scores as it is. A caller may then fill it with the lowest float32."""
+    for user, index in value.uses if steps else ():
+        if index == _MASK_OPERANDS.get(user.op) or (is_added and user.op == "Softmax"):
+            return True
+        is_sum = user.op in ("Add", "Sum") and not any(x.is_constant for x in user.inputs)
+        if (is_sum or user.op in _MOVING) and is_mask(user.out, steps - 1, is_added or is_sum):
+            return True
+    return False
 
 
 class Hazards:
@@ -112,6 +131,10 @@ def passed_on(node: Node, hazards: Mapping[int, Hazard]) -> Hazard | None:
         return None
     if node.op in _LIMITING and worst is TOO_LARGE and all(node.inputs[i].is_constant for i in hazards):
         return None  # a limit that is hardly ever reached
+    if node.op in ("Div", "Mul") and TOO_LARGE in (hazards.get(0), node.op == "Mul" and hazards.get(1)):
+        return TOO_LARGE  # a mask stays huge, whatever scales it
+    if node.op == "Exp":
+        return EXPONENTIALS
     has_data = any(x and not x.is_constant and i not in hazards for i, x in enumerate(node.inputs))
     if node.op == "Div" and 1 in hazards and not node.inputs[1].is_constant:
         is_inverse = node.inputs[0].is_constant or (0 in hazards and hazards[0].is_factor)

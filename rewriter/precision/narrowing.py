@@ -18,6 +18,7 @@ from ..graph.bundle import Bundle
 from ..graph.model import Model
 from ..graph.reader import read_model
 from ..graph.writer import write_model
+from ..operators.schemas import NEWEST_OPSET, OLDEST_OPSET
 from ..opsets import convert_opset
 from ..running.given import Feeds, given_feeds
 from ..running.runtime import Feed
@@ -94,17 +95,22 @@ def _checked(
 
 def _at_needed_opset(bundle: Bundle, precision: str, settings: Settings, report: Report) -> Bundle:
     target, opset = settings.target, Model(bundle).opset
-    if precision == "float16":
-        return bundle
+    if not 0 < opset <= NEWEST_OPSET:
+        cause = (
+            f"its opset {opset} is newer than the installed onnx knows"
+            if opset
+            else "it has no standard operator"
+        )
+        raise OptionError(f"The model cannot be narrowed: {cause}.")
     # DequantizeLinear has a scale for each channel from 13 on, and blocks of 4 bits from 21. Max broadcasts from 8.
-    needed = 8 if target.welcomes(INT8_KERNEL) else 13
+    needed = OLDEST_OPSET if precision == "float16" else 8 if target.welcomes(INT8_KERNEL) else 13
     if precision == "int4" and not target.welcomes(INT4_KERNEL):
         needed = 21
     if target.opset is not None and target.opset < needed:
         raise OptionError(
             f"{precision} needs opset {needed} here, but the result may have at most {target.opset}."
         )
-    if not 0 < opset < needed:
+    if opset >= needed:
         return bundle
     report.limits.append(f"The opset was raised from {opset} to {needed}, which {precision} needs.")
     return convert_opset(bundle, needed)

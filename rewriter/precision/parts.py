@@ -92,7 +92,7 @@ def _leave_out_fixed_types(part: Part, inputs: Sequence[Any], outputs: Sequence[
     bound = {operands[slot].type_str for slot in slots}
     is_free = node.op in TYPED_BY_ATTRIBUTE or any(word in node.op for word in _CONTAINERS)
     open_results = [value for value, formal in results.items() if _takes_half(formal)]
-    if not (slots or open_results) or (node.op == "Optional" and not slots):
+    if not (slots or open_results) or node.op == "BitCast" or (node.op == "Optional" and not slots):
         part.widen(NO_HALF)
     elif not is_free and any(results[value].type_str not in bound for value in open_results):
         part.widen("")  # it makes floats of its own, as the random operators do

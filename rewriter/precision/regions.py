@@ -9,7 +9,18 @@ from onnx import TensorProto
 from ..graph.facts import INTEGER_RANGES
 from ..graph.model import Model
 from ..graph.nodes import Node, Value
-from .hazards import LAYERS, POSITIONS, Hazard, Hazards, is_layer, is_matrix, own_hazard, passed_on
+from .hazards import (
+    LAYERS,
+    POSITIONS,
+    TOO_LARGE,
+    Hazard,
+    Hazards,
+    is_layer,
+    is_mask,
+    is_matrix,
+    own_hazard,
+    passed_on,
+)
 from .parts import READS_ANY_TYPE, Part, Slot, element_type, is_single, parts_of
 from .plan import KEPT, SENSITIVE, Plan, key
 
@@ -71,7 +82,7 @@ class Regions:
     def _follow_hazards(self) -> None:
         """Widen all that makes or reads a value which float16 cannot hold."""
         inspector = Hazards()
-        found: dict[Value, Hazard] = {}
+        found = {x: TOO_LARGE for x in self.model.graph.inputs if is_single(x) and is_mask(x)}
         has_loops = any(part.node.subgraphs for part in self.parts)
         while True:
             count = len(found)
