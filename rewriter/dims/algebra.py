@@ -30,14 +30,14 @@ class Algebra(Prover):
         """The minimum or the maximum."""
         kept: list[Size] = []
         beats = self.at_most if kind is Kind.MIN else lambda a, b: self.at_most(b, a)
-        for size in _flatten(kind, sizes):
+        for size in parts_of(kind, *sizes):
             if not any(beats(other, size) for other in kept):
                 kept = [*(other for other in kept if not beats(size, other)), size]
         return kept[0] if len(kept) == 1 else self._settled(compound(kind, *kept))
 
     def broadcast(self, *sizes: Size) -> Size:
         """The one size among these that is not 1, on the inputs where there is only one."""
-        kept = [size for size in dict.fromkeys(_flatten(Kind.BROADCAST, sizes)) if size != 1]
+        kept = [size for size in dict.fromkeys(parts_of(Kind.BROADCAST, *sizes)) if size != 1]
         if len(kept) < 2:
             return kept[0] if kept else 1
         if never_one := [size for size in kept if size == 0 or self.at_most(2, size)]:
@@ -88,7 +88,8 @@ def _simpler_division(a: Dim, b: int) -> tuple[Size, int] | None:
     return None
 
 
-def _flatten(kind: Kind, sizes: tuple[Size, ...]) -> list[Size]:
+def parts_of(kind: Kind, *sizes: Size) -> list[Size]:
+    """The sizes, with each atom of this kind replaced by its arguments."""
     return [
         part
         for size in sizes

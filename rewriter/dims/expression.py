@@ -9,7 +9,7 @@ import enum
 import functools
 import operator
 import weakref
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from contextvars import ContextVar
 from typing import Protocol, TypeAlias
 
@@ -139,6 +139,11 @@ class Dim:
         """The atoms of the terms, without those nested in other atoms."""
         return list(dict.fromkeys(atom for monomial, _ in self.terms for atom in monomial))
 
+    def with_atoms(self, change: Callable[[Dim], Size]) -> Size:
+        """The polynomial with other dims in the place of its atoms."""
+        terms = (product(map(change, monomial)) * factor for monomial, factor in self.terms)
+        return sum(terms, self.constant)
+
 
 Size: TypeAlias = int | Dim
 
@@ -201,7 +206,10 @@ def _atom(kind: Kind, name: str, args: tuple[Size, ...], inner: bool) -> Dim:
 
 
 def _factors(size: Size) -> Factors[Dim]:
-    return {(): size.constant, **dict(size.terms)} if isinstance(size, Dim) else {(): operator.index(size)}
+    factors, constant = (dict(size.terms), size.constant) if type(size) is Dim else ({}, operator.index(size))
+    if constant:
+        factors[()] = constant
+    return factors
 
 
 def polynomial(factors: Factors[Dim]) -> Size:
@@ -253,5 +261,7 @@ def product(sizes: Iterable[Size]) -> Size:
 @memoized
 def divide_exactly(a: Size, b: Size) -> Size | None:
     """The `q` with `a == q * b` as polynomials, or None if there is none."""
-    quotient = None if b == 0 else divided(_factors(a), _factors(b))
+    if a == 0 or b == 0:
+        return None if b == 0 else 0
+    quotient = divided(_factors(a), _factors(b))
     return None if quotient is None else polynomial(quotient)

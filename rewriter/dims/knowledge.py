@@ -8,7 +8,7 @@ import math
 from collections import ChainMap
 from collections.abc import Iterator, MutableMapping
 
-from .algebra import Algebra
+from .algebra import Algebra, parts_of
 from .expression import (
     ACTIVE_KNOWLEDGE,
     Dim,
@@ -17,7 +17,6 @@ from .expression import (
     TooComplexError,
     compound,
     divide_exactly,
-    product,
     symbol,
 )
 
@@ -34,6 +33,8 @@ class Knowledge(Algebra):
     def __init__(self, outer: Knowledge | None = None) -> None:
         super().__init__(outer)
         self._equal: MutableMapping[Dim, Size] = ChainMap({}, outer._equal) if outer else {}
+        # What the model calls its inputs' dims. Several may have one name and still differ.
+        self.names: MutableMapping[Dim, str] = ChainMap({}, outer.names) if outer else {}
         self._resolved: dict[Dim, Size] = {}
         self._settled_shapes: set[tuple[Size | None, ...]] = set()
         self.is_learning: bool = outer.is_learning if outer else True
@@ -74,7 +75,7 @@ class Knowledge(Algebra):
         if dim.kind is Kind.POLYNOMIAL:
             if all(self.resolve(atom) is atom for atom in dim.atoms):
                 return dim
-            return sum((product(map(self.resolve, m)) * factor for m, factor in dim.terms), dim.constant)
+            return dim.with_atoms(self.resolve)
         if (equal := self._equal.get(dim)) is not None:
             return self.resolve(equal)
         if dim.kind is Kind.SYMBOL:
@@ -179,6 +180,26 @@ class Knowledge(Algebra):
             self.learn_at_most(0, gap)
             self.learn_at_most(gap, 0)
 
+    def learn_broadcast(self, a: Size, b: Size) -> None:
+        """Take as true that the two broadcast. Parts that read the same by the model's names are then equal.
+
+        A 1 for only one of them would broadcast too, but here the model shows that it means one size.
+        """
+        for x, y in itertools.product(parts_of(Kind.BROADCAST, a), parts_of(Kind.BROADCAST, b)):
+            are_two = isinstance(x, Dim) and isinstance(y, Dim) and x is not y
+            if are_two and self._as_named(x) == self._as_named(y):
+                self.learn_equal(x, y)
+
+    def _as_named(self, size: Size) -> Size:
+        if isinstance(size, int):
+            return size
+        if size.kind is Kind.SYMBOL:
+            return symbol(self.names[size]) if size in self.names else size
+        if size.kind is Kind.POLYNOMIAL:
+            return size.with_atoms(self._as_named)
+        args = list(map(self._as_named, size.args))
+        return args[0] if size.kind is Kind.MIN and len(set(args)) == 1 else compound(size.kind, *args)
+
     def _without_nonzero_factors(self, gap: Dim) -> Size:
         """`2 * n * a == 2 * n * b` says `a == b` only if `n` cannot be zero."""
         reduced: Size = gap
@@ -201,7 +222,8 @@ class Knowledge(Algebra):
                 continue
             if atom.kind is not Kind.FLOOR:
                 has_minus = value.constant < 0 or any(share < 0 for _, share in value.terms)
-                rank = (atom.is_inner, atom.complexity, not has_minus, len(atom.name), atom.name)
+                is_nameless = self.names.get(atom) != atom.name
+                rank = (atom.is_inner, atom.complexity, not has_minus, is_nameless, len(atom.name), atom.name)
                 solutions.append((rank, atom, value))
         if solutions:
             return max(solutions, key=lambda solution: solution[0])[1:]
@@ -226,6 +248,8 @@ class Knowledge(Algebra):
         low, high = self.bounds(atom)
         facts = self._facts.get(atom, ())
         self._equal[atom] = value
+        if atom in self.names and isinstance(value, Dim) and value.kind is Kind.SYMBOL:
+            self.names.setdefault(value, self.names[atom])
         if atom.kind is Kind.BROADCAST and value in atom.args and len(atom.args) > 2:
             # Then each other argument is 1 or that value, also where it meets the value alone.
             self._equal.update({compound(atom.kind, value, arg): value for arg in atom.args if arg != value})
@@ -239,6 +263,8 @@ class Knowledge(Algebra):
             self.learn_at_most(0, fact)
         self._bound_arguments(atom, value, from_below=True)
         self._bound_arguments(atom, value, from_below=False)
+        if atom.kind is Kind.BROADCAST:
+            self.learn_broadcast(atom, value)
 
     def _changed(self) -> None:
         self.version = next(_VERSIONS)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Mapping
 from typing import Protocol, TypeAlias, TypeVar
@@ -35,24 +36,52 @@ def multiplied(a: Factors[Atom], b: Factors[Atom]) -> Factors[Atom]:
 
 
 def divided(a: Factors[Atom], b: Factors[Atom]) -> Factors[Atom] | None:
-    """Long division by a polynomial that is not zero. None if a remainder or a fraction is left."""
-    head = max((monomial for monomial in b if b[monomial]), key=_degree_first)
+    """`a / b` for a `b` that is not zero. None if a remainder or a fraction is left. No factor may be 0."""
+    if len(b) == 1:
+        return _divided_by_term(a, *next(iter(b.items())))
+    # A shape's size over one of its dims is mostly a single term, and then the first terms tell which.
+    first, head = (
+        min(factors, key=lambda monomial: (len(monomial), *map(order_of, monomial))) for factors in (a, b)
+    )
+    quotient = _divided_by_term({first: a[first]}, head, b[head])
+    if quotient is None or multiplied(quotient, b) == a:
+        return quotient
+    # Most that are left do not divide, which one large value for each atom shows.
+    atoms = sorted({atom for monomial in (*a, *b) for atom in monomial}, key=order_of)
+    point = {atom: 1009 + index**3 for index, atom in enumerate(atoms)}
+    dividend, divisor = (
+        sum(factor * math.prod(map(point.__getitem__, monomial)) for monomial, factor in factors.items())
+        for factors in (a, b)
+    )
+    return None if divisor and dividend % divisor else _divided_by_sympy(a, b, atoms)
+
+
+def _divided_by_term(a: Factors[Atom], divisor: tuple[Atom, ...], number: int) -> Factors[Atom] | None:
     quotient = {}
-    while left := [monomial for monomial in a if a[monomial]]:
-        leading = max(left, key=_degree_first)
-        factor, remainder = divmod(a[leading], b[head])
-        atoms = list(leading)
-        for atom in head:
+    for monomial, factor in a.items():
+        atoms = list(monomial)
+        for atom in divisor:
             if atom not in atoms:
                 return None
             atoms.remove(atom)
-        if remainder:
+        if factor % number:
             return None
-        quotient[tuple(atoms)] = factor
-        a = added(a, multiplied(b, {tuple(atoms): -factor}))
+        quotient[tuple(atoms)] = factor // number
     return quotient
 
 
-def _degree_first(monomial: tuple[Atom, ...]) -> tuple[int, list[tuple[str, int]]]:
-    """An order of monomials that multiplying keeps, so that each step of a division lowers the leading one."""
-    return len(monomial), [atom.order for atom in monomial]
+def _divided_by_sympy(a: Factors[Atom], b: Factors[Atom], atoms: list[Atom]) -> Factors[Atom] | None:
+    from sympy import ZZ, ring  # which takes longer than optimizing most models
+
+    polynomials, *_ = ring([f"x{index}" for index in range(len(atoms))], ZZ)
+    dividend, divisor = (
+        polynomials({tuple(map(monomial.count, atoms)): factor for monomial, factor in factors.items()})
+        for factors in (a, b)
+    )
+    quotient, remainder = dividend.div(divisor)
+    if remainder:
+        return None
+    return {
+        tuple(atom for atom, power in zip(atoms, powers) for _ in range(power)): int(factor)
+        for powers, factor in quotient.items()
+    }

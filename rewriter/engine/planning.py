@@ -18,7 +18,6 @@ from ..graph.facts import INT64, Facts
 from ..graph.nodes import Graph, Node, Value
 from ..operators import DIMS, Operator
 from ..patterns.site import Site
-from ..tracker.interface import input_facts
 from .editor import Editor
 from .lifting import RECIPES_KEPT, Key, Recipes, key_of
 
@@ -56,8 +55,8 @@ def plan_shape_arithmetic(site: Site, editor: Editor, recipes: Recipes) -> Count
     if not (placeholders := [node for node in site.model.graph.walk() if node.op == DIMS]):
         return Counter()
     planner = _Planner(site.model.graph, None, site, editor, recipes)
-    for value in site.model.graph.inputs:
-        planner.note_shape(value, input_facts(value).shape, is_cheap=True)
+    for value, facts in site.tracker.declared.items():
+        planner.note_shape(value, facts.shape, is_cheap=True)
     planner.run()
     editor.remove_dead(placeholders)  # only now, since a plan may read what only a placeholder kept alive
     return Counter(recipes.replaced_by[node] for node in recipes.revived)

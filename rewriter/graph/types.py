@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
 
 from onnx import TensorShapeProto, TypeProto, ValueInfoProto
 
-from ..dims import Dim, Size, spell, symbol
-from .facts import Facts
+from ..dims import Dim, Knowledge, Size, spell
+from .facts import Facts, Shape
 from .nodes import Graph
+from .tensors import NUMPY_TYPES
 
 PLACEHOLDER_NAMES = frozenset({"", "?", "unk", "None", "-1"})  # each use is a dim of its own
 
@@ -19,7 +21,8 @@ class TypeWriter:
     """Spells dims in the model's own names. A dim that cannot be said so gets a plain name.
 
     Without `names_inner_values`, only the model's outputs get names. tract refuses others once it is told the
-    inputs' sizes, and they lead onnxruntime to a fusion that is slower than its parts.
+    inputs' sizes, and they lead onnxruntime to a fusion that is slower than its parts. The exception is
+    dims that onnxruntime would confuse: they are called `unk__0` and so on, which tract reads as unknown.
     """
 
     def __init__(self, main: Graph, names_inner_values: bool = True) -> None:
@@ -28,7 +31,10 @@ class TypeWriter:
         self._taken = {dim.dim_param for info in interface for dim in _dims(info.type)}
         self._sayable = {dim.dim_param for info in main.proto.input for dim in _dims(info.type)}
         self._plain_names = (name for n in itertools.count() if (name := f"dim_{n}") not in self._taken)
-        self._knowledge = main.knowledge
+        self._confusable = set() if names_inner_values else _confusable_dims(main)
+        unknown_names = (name for n in itertools.count() if (name := f"unk__{n}") not in self._taken)
+        self._unknowns: dict[Dim, str] = defaultdict(unknown_names.__next__)
+        self._pinned = _pinned_sizes(main.knowledge)
         self._names: dict[Dim, str] = {}
         self._types: dict[Facts, TypeProto | None] = {}
         # Outputs keep their dims' names, so they get the first plain ones, which a second run finds again.
@@ -82,9 +88,8 @@ class TypeWriter:
                 dim.MergeFrom(new)
 
     def _is_refuted(self, name: str, size: Size) -> bool:
-        """Whether the name is that of an input's dim which is pinned to another size."""
-        named = self._knowledge.resolve(symbol(name))
-        return name in self._sayable and isinstance(named, int) and named != size
+        """Whether the name is that of inputs' dims which are all pinned to other sizes."""
+        return name in self._pinned and size not in self._pinned[name]
 
     def _build(self, facts: Facts, is_named: bool) -> TypeProto | None:
         proto = TypeProto()
@@ -96,8 +101,10 @@ class TypeWriter:
                 for size in facts.shape:
                     if isinstance(size, int):
                         shape.dim.add(dim_value=size if size < 1 << 63 else None)
+                    elif is_named:
+                        shape.dim.add(dim_param=self._name(size))
                     else:
-                        shape.dim.add(dim_param=self._name(size) if is_named else None)
+                        shape.dim.add(dim_param=self._unknowns[size] if size in self._confusable else None)
         elif facts.element is not None and (element := self._build(facts.element, is_named)) is not None:
             container = proto.sequence_type if facts.kind == "sequence" else proto.optional_type
             container.elem_type.CopyFrom(element)
@@ -112,6 +119,50 @@ class TypeWriter:
             is_sayable = all(part.name in self._sayable for part in dim.symbols)
             name = self._names[dim] = (is_sayable and spell(dim)) or next(self._plain_names)
         return name
+
+
+def _confusable_dims(main: Graph) -> set[Size]:
+    """The dims in which two results may differ although the names in the model's interface give them one shape.
+
+    onnxruntime infers such shapes, lets the two share a buffer, and then fails. It may not have seen that far
+    through the original's computed Reshapes.
+    """
+    interface = [
+        *((value.declared, value) for value in main.inputs),
+        *zip(main.declared_outputs, main.outputs),
+    ]
+    by_name: dict[str, set[Size]] = {}
+    sizes_in_order: list[Size] = []
+    for info, value in interface:
+        for dim, size in zip(_dims(info.type) if info else (), value.facts.shape or ()):
+            if dim.dim_param and isinstance(size, Dim):
+                by_name.setdefault(dim.dim_param, set()).add(size)
+                sizes_in_order.append(size)
+    if all(len(sizes) == 1 for sizes in by_name.values()):
+        return set()
+    alike: dict[Size, frozenset[Size]] = {}
+    for sizes in by_name.values():
+        group = frozenset(sizes).union(*(alike.get(size, ()) for size in sizes))
+        alike.update(dict.fromkeys(group, group))
+    outputs = set(main.outputs)
+    results = {value.facts[:2] for node in main.walk() for value in node.outputs if value not in outputs}
+    shapes: dict[Hashable, list[Shape]] = {}
+    for dtype, shape in results:
+        if dtype in NUMPY_TYPES and shape and all(isinstance(size, int) or size in alike for size in shape):
+            key = (NUMPY_TYPES[dtype].itemsize, *(alike.get(size, size) for size in shape))
+            shapes.setdefault(key, []).append(shape)
+    columns = (set(column) for group in shapes.values() for column in zip(*group))
+    firsts = {alike[size]: size for size in reversed(sizes_in_order)}  # one of each group needs no name
+    confused = {size for column in columns if len(column) > 1 for size in column}
+    return confused - set(firsts.values())
+
+
+def _pinned_sizes(knowledge: Knowledge) -> dict[str, set[Size]]:
+    """By name, for the names whose axes are all numbers."""
+    sizes: dict[str, set[Size]] = {}
+    for dim, name in knowledge.names.items():
+        sizes.setdefault(name, set()).add(knowledge.resolve(dim))
+    return {name: own for name, own in sizes.items() if all(isinstance(size, int) for size in own)}
 
 
 def _is_stale(declared: TypeProto, facts: Facts) -> bool:

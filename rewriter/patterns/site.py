@@ -12,7 +12,6 @@ from ..graph.model import Model
 from ..graph.nodes import Declined, Graph, Node, Value
 from ..operators import DIMS, Operator
 from ..tracker import Tracker
-from ..tracker.interface import input_facts
 
 DRAFT = -1  # the stamp of a node that a rule has described and the engine has not committed
 
@@ -42,7 +41,7 @@ class Site:
         self.scope = Scope(model.graph, None)
         self.sweep = 0
         self.open_graphs = {model.graph}
-        self._input_dims = {size for value in model.graph.inputs for size in input_facts(value).shape or ()}
+        self._input_dims = {size for facts in tracker.declared.values() for size in facts.shape or ()}
         self._operators: dict[Hashable, Operator] = {}
 
     def is_available(self, value: Value) -> bool:

@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
+import dataclasses
+import itertools
 import numbers
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from onnx import GraphProto, TypeProto
 
+from ..dims import Dim, Size
+from ..engine import Settings
+from ..engine.run import track
 from ..errors import OptionError, suggest
+from ..graph.bundle import Bundle
+from ..graph.nodes import Graph
+from ..graph.reader import read_model
 from ..graph.types import PLACEHOLDER_NAMES
-from ..tracker.interface import dim_name
+from ..tracker.interface import Axis, axes_by_name, dim_name, input_axes, place_name
 
 InputShapes: TypeAlias = Mapping[str, Sequence[int | str | None]]
 
 
 def pin_input_shapes(graph: GraphProto, shapes: InputShapes, dims: Mapping[str, int]) -> dict[str, int]:
-    """`dims`, and the dims that the shapes fix. Ranks and names that the graph lacks are written into it."""
+    """`dims`, and the axes that the shapes fix. Ranks and names that the graph lacks are written into it."""
     inputs = {info.name: info.type for info in graph.input}
     pinned = dict(dims)
     for name, shape in shapes.items():
@@ -35,12 +43,52 @@ def pin_input_shapes(graph: GraphProto, shapes: InputShapes, dims: Mapping[str, 
                 )
             if isinstance(size, str):
                 dim.dim_param = size
-            elif size is not None and pinned.setdefault(own, size) != size:
-                raise OptionError(
-                    f"The dim {own!r} cannot be both {pinned[own]} and {size} (axis {axis} of {name!r}). "
-                    "Give it one size."
-                )
+            elif size is not None:
+                _pin(pinned, own if own in dims else place_name(name, axis), size, own)
     return pinned
+
+
+def with_spread_pins(bundle: Bundle, settings: Settings) -> Settings:
+    """Fix with each axis the others of its name. If that name is used for several sizes, only those tied to it."""
+    axes = input_axes(bundle.proto.graph)
+    by_name, pinned = axes_by_name(axes), dict(settings.dims)
+    given = [axis for axis in axes if axis.place in pinned and axis.place != axis.name]
+    names = {axis.name: by_name[axis.name] for axis in given}
+
+    def is_settled(name: str) -> bool:
+        return all(pinned.get(axis.place) == pinned.get(names[name][0].place) for axis in names[name])
+
+    if not all(map(is_settled, names)):
+        model = read_model(bundle, settings.freeze_defaults)
+        track(model, dataclasses.replace(settings, dims={k: v for k, v in pinned.items() if k in names}))
+        for name, namesakes in names.items():
+            sizes = {axis.place: pinned[axis.place] for axis in namesakes if axis.place in pinned}
+            for group in _groups(
+                model.graph, namesakes, is_reused=any(size != pinned[min(sizes)] for size in sizes.values())
+            ):
+                for source, place in itertools.product([place for place in group if place in sizes], group):
+                    _pin(pinned, place, sizes[source], name)
+    for name in filter(is_settled, names):
+        for axis in names[name]:
+            _pin(pinned, name, pinned.pop(axis.place), name)
+    return dataclasses.replace(settings, dims=pinned)
+
+
+def _groups(graph: Graph, namesakes: Sequence[Axis], is_reused: bool) -> list[list[str]]:
+    """The places that mean one size: all, unless one shape has two of them that need not be equal."""
+    tied: dict[Size, list[str]] = {}
+    with graph.knowledge.active():
+        for axis in namesakes:
+            tied.setdefault(graph.knowledge.resolve(axis.symbol), []).append(axis.place)
+    for shape in {value.facts.shape or () for value in graph.names.values() if value}:
+        atoms = {atom for size in shape if isinstance(size, Dim) for atom in size.atoms}
+        is_reused |= len(atoms & tied.keys()) > 1
+    return list(tied.values()) if is_reused else [[axis.place for axis in namesakes]]
+
+
+def _pin(pinned: dict[str, int], key: str, size: int, name: str) -> None:
+    if (earlier := pinned.setdefault(key, size)) != size:
+        raise OptionError(f"The dim {name!r} cannot be both {earlier} and {size}. Give it one size.")
 
 
 def _check_shape(name: str, shape: object) -> None:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 import numbers
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-from onnx import ModelProto, TensorShapeProto, TypeProto
+from onnx import ModelProto
 
 from ..dims import (
     ContradictionError,
@@ -15,27 +15,33 @@ from ..dims import (
     StatementError,
     TooComplexError,
     learn_statement,
-    symbol,
     with_numbers,
 )
 from ..errors import OptionError, suggest
 from ..graph.model import Model
-from .interface import dim_name
+from .interface import axes_by_name, dims_in, input_axes
 
 METADATA_KEY = "rewriter.assume"
 
 
 def assumed_knowledge(model: Model, dims: Mapping[str, int], assume: Sequence[str]) -> Knowledge:
     """The knowledge to start tracking from. Raises OptionError."""
+    axes = input_axes(model.bundle.proto.graph)
     knowledge = Knowledge()
+    knowledge.names.update({axis.symbol: axis.name for axis in axes if axis.name != axis.place})
     if not dims and not assume:
         return knowledge
-    names = {name for name, _ in _input_dims(model.bundle.proto)}
+    by_name = axes_by_name(axes)
 
     def dim_named(name: str) -> Dim:
-        if name not in names:
+        """Who speaks of a name says that all its axes are one dim."""
+        if name not in by_name:
+            names = {axis.name for axis in axes}
             raise OptionError(f"The model's inputs have no dim {name!r}. {suggest(str(name), names)}")
-        return symbol(name)
+        first, *others = by_name[name]
+        for other in others:
+            knowledge.learn_equal(first.symbol, other.symbol)
+        return first.symbol
 
     if isinstance(assume, str) or not all(isinstance(text, str) for text in assume):
         raise OptionError("assume takes a list of strings, such as ['total == past + seq'].")
@@ -43,7 +49,10 @@ def assumed_knowledge(model: Model, dims: Mapping[str, int], assume: Sequence[st
         for name, size in dims.items():
             if isinstance(size, bool) or not isinstance(size, numbers.Integral) or not 0 <= int(size) < 2**63:
                 raise OptionError(f"The dim {name!r} cannot be {size!r}. Give a whole number, 0 or more.")
-            knowledge.learn_equal(dim_named(name), int(size))
+            try:
+                knowledge.learn_equal(dim_named(name), int(size))
+            except ContradictionError as error:
+                raise OptionError(f"The dim {name!r} cannot be {size} as well: {error}.") from None
         for text in [*assume, *assume]:  # twice, since a later one may show that an earlier one cannot hold
             try:
                 learn_statement(text, dim_named)
@@ -65,12 +74,14 @@ def record_options(proto: ModelProto, dims: Mapping[str, int], assume: Sequence[
     """Pin the dims in the model's inputs and outputs, and note the assumptions in its metadata."""
     if not dims and not assume:
         return
-    outputs = [(dim.dim_param, dim) for info in proto.graph.output for dim in _dims_in(info.type)]
-    for name, dim in [*_input_dims(proto), *outputs]:
-        if name in dims:
-            dim.dim_value = int(dims[name])
+    sizes = dict(dims)
+    for axis in input_axes(proto.graph):
+        if (size := dims.get(axis.name, dims.get(axis.place))) is not None:
+            axis.proto.dim_value = sizes[axis.place] = int(size)
+    for dim in (dim for info in proto.graph.output for dim in dims_in(info.type) if dim.dim_param in dims):
+        dim.dim_value = int(dims[dim.dim_param])
     # A pinned dim has lost its name, so the record must not use it.
-    statements = dict.fromkeys(with_numbers(text, dims) for text in [*recorded_assumptions(proto), *assume])
+    statements = dict.fromkeys(with_numbers(text, sizes) for text in [*recorded_assumptions(proto), *assume])
     if statements:
         entry = next((entry for entry in proto.metadata_props if entry.key == METADATA_KEY), None)
         (entry or proto.metadata_props.add(key=METADATA_KEY)).value = json.dumps(list(statements))
@@ -86,16 +97,3 @@ def recorded_assumptions(proto: ModelProto) -> list[str]:
     except (ValueError, TypeError, AttributeError, RecursionError, StatementError):
         pass
     raise OptionError(f"The model's metadata entry {METADATA_KEY!r} is not a list of assumptions. Remove it.")
-
-
-def _input_dims(proto: ModelProto) -> Iterator[tuple[str, TensorShapeProto.Dimension]]:
-    """The inputs' dynamic dims, with the names that the tracker knows them by."""
-    for info in proto.graph.input:
-        for axis, dim in enumerate(_dims_in(info.type)):
-            if (name := dim_name(info.name, dim, axis)) is not None:
-                yield name, dim
-
-
-def _dims_in(proto: TypeProto) -> Sequence[TensorShapeProto.Dimension]:
-    inner = proto.optional_type.elem_type if proto.HasField("optional_type") else proto
-    return inner.tensor_type.shape.dim[:]

@@ -18,26 +18,27 @@ from .joining import hull
 from .registry import words
 
 # Takes the node, the result's type and the operands' facts. It need not think of rounding or wrapping.
-Rule: TypeAlias = Callable[..., Bounds | None]
+Bounding: TypeAlias = Callable[..., Bounds | None]
 
 LARGEST_DIM = 2**60  # what is computed from dims is taken to stay below this
 _INF = math.inf
 _ZERO, _ONE, _ANY = Bounds(0, 0, False), Bounds(1, 1, False), Bounds()
+FALSE, TRUE = _ZERO, _ONE
 _SLACK = 2**-10  # runtimes approximate Tanh and its kin, and may overshoot by a little
 _FLOAT_INFO = {dtype: ml_dtypes.finfo(NUMPY_TYPES[dtype]) for dtype in FLOAT_TYPES}
-_RULES: dict[str, Rule] = {}
+_BOUNDINGS: dict[str, Bounding] = {}
 
 
 def with_bounds(node: Node, operands: Sequence[Facts | None], results: Sequence[Facts]) -> list[Facts]:
     """The results with their bounds, where those say more than the type and the contents do."""
-    rule = _RULES.get(node.op)
-    if rule is None or not results:
+    bounding = _BOUNDINGS.get(node.op)
+    if bounding is None or not results:
         return list(results)
     first = results[0]
     has_contents = first.contents is not None and None not in first.contents
     if first.bounds is not None or has_contents or not _is_numeric(first.dtype):
         return list(results)
-    bounds = rule(node, first.dtype, *operands)
+    bounds = bounding(node, first.dtype, *operands)
     if bounds is None or (bounds := _held_in(first.dtype, bounds)) is None:
         return list(results)
     count = len(results) if node.op == "Split" else 1
@@ -84,10 +85,10 @@ def _rounded_down(number: float, dtype: int) -> float:
     return math.ldexp(math.floor(math.ldexp(number, -unit)), unit)
 
 
-def _bounds(*ops: str) -> Callable[[Rule], Rule]:
-    def register(rule: Rule) -> Rule:
-        _RULES.update(dict.fromkeys(ops, rule))
-        return rule
+def _bounds(*ops: str) -> Callable[[Bounding], Bounding]:
+    def register(bounding: Bounding) -> Bounding:
+        _BOUNDINGS.update(dict.fromkeys(ops, bounding))
+        return bounding
 
     return register
 

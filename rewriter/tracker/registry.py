@@ -4,21 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
+from typing import Protocol, TypeAlias, TypeVar, cast
 
 from ..dims import Dim, Size
 from ..graph.facts import Facts, Shape
-
-if TYPE_CHECKING:
-    from .tracker import Tracker
+from ..graph.nodes import Graph, Node
 
 # Takes the node and then its operands' facts, None for an omitted one. Results are memoized, so of the node
 # it may use only the operator, the attributes and the number of results. Results that it omits are unknown.
 Inference: TypeAlias = Callable[..., Facts | Sequence[Facts]]
 F = TypeVar("F", bound=Inference)
+G = TypeVar("G", bound=Callable[..., list[Facts]])
 
 INFERENCES: dict[str, Inference] = {}
-ACTIVE_TRACKER: ContextVar[Tracker] = ContextVar("tracker")
+# These take the tracker ahead of the node.
+SUBGRAPH_INFERENCES: dict[str, Callable[..., list[Facts]]] = {}
+
+
+class Tracking(Protocol):
+    """What an inference may ask of the tracker that calls it."""
+
+    inferences: dict[str, Inference]
+    doubts: list[Dim]  # the results would be simpler if these dims could not be 0
+
+    def fresh(self, low: Size = 0, high: Size | None = None) -> Dim: ...
+
+
+ACTIVE_TRACKER: ContextVar[Tracking] = ContextVar("tracker")
 
 
 class CannotRun(Exception):
@@ -35,6 +47,23 @@ def infers(*ops: str) -> Callable[[F], F]:
     return register
 
 
+def infers_with_subgraphs(op: str) -> Callable[[G], G]:
+    """Register a function that tracks a node's subgraphs, and gives the facts of its results."""
+
+    def register(function: G) -> G:
+        SUBGRAPH_INFERENCES[op] = function
+        return function
+
+    return register
+
+
+def subgraph_of(node: Node, name: str, output_count: int) -> Graph:
+    graph = node.subgraphs.get(name)
+    if graph is None or len(graph.outputs) != output_count:
+        raise CannotRun(f"it needs a {name} with {output_count} outputs")
+    return graph
+
+
 def words(text: str) -> list[str]:
     """A long list of operators, written compactly."""
     return text.split()
@@ -43,6 +72,12 @@ def words(text: str) -> list[str]:
 def fresh(low: Size = 0, high: Size | None = None) -> Dim:
     """A new dim, for a size that depends on data or that we cannot work out."""
     return ACTIVE_TRACKER.get().fresh(low, high)
+
+
+def doubt_zero(size: Size) -> None:
+    """Have the tracker look whether the model can run at all where this dim is 0."""
+    if isinstance(size, Dim):
+        ACTIVE_TRACKER.get().doubts.append(size)
 
 
 def fresh_shape(rank: int | None) -> tuple[Dim, ...] | None:
@@ -72,7 +107,7 @@ def ranked(x: Facts, rank: int) -> Shape:
     return x.shape
 
 
-def static(shape: Shape | None) -> tuple[int, ...]:
+def as_numbers(shape: Shape | None) -> tuple[int, ...]:
     """A shape that is known to consist of numbers, such as that of a tensor with contents."""
     return cast("tuple[int, ...]", shape)
 

@@ -13,16 +13,18 @@ from ..errors import InvalidModelError
 from ..evaluation import evaluate
 from ..graph.facts import UNKNOWN, Facts, is_small
 from ..graph.model import Model
-from ..graph.nodes import Graph, Node
+from ..graph.nodes import Graph, Node, Value
 from ..graph.tensors import NUMPY_TYPES, ArrayTensor
 from .bounds import with_bounds
-from .control_flow import infer_subgraphs, track_blindly
-from .fallback import infer_unknown, infer_with_onnx, needs_stored_types
+from .fallback import infer_unknown, infer_with_onnx, needs_stored_types, stored_facts
 from .interface import input_facts
 from .joining import VARYING, instantiated, with_dims
-from .registry import ACTIVE_TRACKER, INFERENCES, CannotRun, Inference
+from .registry import ACTIVE_TRACKER, INFERENCES, SUBGRAPH_INFERENCES, CannotRun, Inference
 
 MAX_PASSES = 4
+MAX_REPEAT_DEPTH = 2  # nested deeper than this, nothing is tracked twice: that would take exponential time
+LOOK_AHEAD = 60  # nodes that are tried in order to rule a case out
+MAX_DOUBTS = 6  # dims of which we try to show that they cannot be 0
 
 
 class Tracker:
@@ -31,9 +33,12 @@ class Tracker:
     def __init__(self, model: Model, extra: Mapping[str, Inference] | None = None) -> None:
         self.model = model
         self.inferences = {**INFERENCES, **(extra or {})}
+        self.declared: dict[Value, Facts] = {}  # the inputs' facts, before anything is learned
         self.taken_branches: dict[Node, Graph] = {}  # of each If that can go only one way
         self.may_not_run = False  # inside a subgraph, where a faulty node does not make the model invalid
-        self.repeat_depth = 0  # how many enclosing nodes go over their subgraphs more than once
+        self.doubts: list[Dim] = []  # at the current node
+        self._doubted: set[Dim] = set()
+        self._repeat_depth = 0  # how many enclosing nodes go over their subgraphs more than once
         self._memo: dict[Hashable, Sequence[Facts]] = {}
         self._memo_version = 0
         self._born: list[Dim] = []  # at the current node
@@ -43,13 +48,13 @@ class Tracker:
         """Derive all facts, starting from the caller's assumptions. Raises InvalidModelError."""
         graph = self.model.graph
         graph.knowledge = knowledge
-        declared = [input_facts(value) for value in graph.inputs]
+        self.declared = input_facts(graph)
         with self.inside(graph):
             # What a late node needs in order to run holds for the early ones too, so go again after learning.
             for passes in range(1, MAX_PASSES + 1):
                 knowledge.is_learning = passes < MAX_PASSES  # so that all facts end up in the same terms
                 version = knowledge.version
-                for value, facts in zip(graph.inputs, declared):
+                for value, facts in self.declared.items():
                     value.update(resolved(facts))
                 self.track_nodes(graph)
                 if knowledge.version == version:
@@ -70,30 +75,96 @@ class Tracker:
             ACTIVE_TRACKER.reset(token)
             self._memo, self._memo_version, self.may_not_run, self._born = saved
 
+    @property
+    def may_repeat(self) -> bool:
+        return self._repeat_depth < MAX_REPEAT_DEPTH
+
     @contextlib.contextmanager
-    def repeating(self, levels: int) -> Iterator[None]:
+    def repeating(self, levels: int = 1) -> Iterator[None]:
         """Count the work inside as repeated."""
-        self.repeat_depth += levels
+        self._repeat_depth += levels
         try:
             yield
         finally:
-            self.repeat_depth -= levels
+            self._repeat_depth -= levels
 
     def track_nodes(self, graph: Graph) -> None:
         knowledge = graph.knowledge
         for node in graph.nodes:
             if node.graph is not None and (node.derived_at != knowledge.version or node.subgraphs):
                 self.track_node(node)
-
-    def restate(self, graph: Graph) -> None:
-        """Say the early nodes' facts in terms of what the late ones taught, so that each dim has one spelling."""
-        for node in graph.nodes:
-            for value in node.outputs if node.graph is not None else ():
-                value.facts = resolved(value.facts)
+                if self.doubts:
+                    self._settle_doubts(node)
 
     def track_node(self, node: Node) -> None:
         for value, facts in zip(node.outputs, self.derive(node)):
             value.update(facts)
+
+    def track_subgraph(self, graph: Graph, inputs: Sequence[Facts] = ()) -> list[Facts]:
+        """The facts of its outputs. What is learned inside stays there, and dims born there become VARYING."""
+        if len(inputs) != len(graph.inputs):
+            raise CannotRun(f"its subgraph has {len(graph.inputs)} inputs, not {len(inputs)}")
+        inner = graph.knowledge = Knowledge(known())
+
+        def exported(size: Size) -> Size:
+            candidates = (inner.resolve(size), size)
+            return next(
+                (x for x in candidates if isinstance(x, int) or x.symbols.isdisjoint(inner.born)), VARYING
+            )
+
+        with self.inside(graph, may_not_run=True):
+            for value, facts in zip(graph.inputs, inputs):
+                value.update(instantiated(facts))
+            version = inner.version
+            self.track_nodes(graph)
+            # Say the early nodes' facts in terms of what the late ones taught, so that each dim has one spelling.
+            for node in graph.nodes if inner.version != version else ():
+                for value in node.outputs if node.graph is not None else ():
+                    value.facts = resolved(value.facts)
+            return [with_dims(value.facts, exported) for value in graph.outputs]
+
+    def track_blindly(self, node: Node) -> list[Facts]:
+        """Track the subgraphs without knowing what they are called with."""
+        for graph in node.subgraphs.values():
+            self.track_subgraph(graph, [stored_facts(value) for value in graph.inputs])
+        return infer_unknown(node)
+
+    def fails(self, node: Node) -> bool:
+        """Whether the node was found to fail whenever it is reached."""
+        branch = self.taken_branches.get(node)
+        is_faulty = node.is_faulty or (branch is not None and any(map(self.fails, branch.nodes)))
+        return is_faulty and node.graph is not None
+
+    def fails_from(self, node: Node, case: Knowledge, results: Sequence[Facts] = ()) -> bool:
+        """Whether in this case the node fails or one soon after it does. `results` stand in for the node."""
+        assert node.graph is not None
+        nodes = node.graph.nodes
+        start = nodes.index(node) + bool(results)
+        trial = Graph(node.graph.proto, node.graph)
+        trial.knowledge = case
+        with self.inside(trial, may_not_run=True), self.repeating(MAX_REPEAT_DEPTH):
+            for value, facts in zip(node.outputs, results):
+                value.update(instantiated(facts))
+            for later in nodes[start : start + LOOK_AHEAD]:
+                if later.graph is not None:
+                    self.track_node(later)  # the pass that is under way derives these facts again
+                    if self.fails(later):
+                        return True
+        return False
+
+    def _settle_doubts(self, node: Node) -> None:
+        """Learn of each doubted dim that it is positive, if the nodes from here on fail where it is not."""
+        doubts, knowledge = self.doubts, known()
+        for dim in doubts if knowledge.is_learning and not self.may_not_run else ():
+            if dim not in self._doubted and len(self._doubted) < MAX_DOUBTS:
+                self._doubted.add(dim)
+                with contextlib.suppress(ContradictionError, TooComplexError):
+                    with (case := Knowledge(knowledge)).active():
+                        case.learn_equal(dim, 0)
+                    if self.fails_from(node, case):
+                        knowledge.learn_at_most(1, dim)
+                self.track_node(node)
+        self.doubts = []
 
     def derive(self, node: Node) -> Sequence[Facts]:
         """The facts of the node's results."""
@@ -102,7 +173,7 @@ class Tracker:
         node.is_faulty, node.derived_at = False, self._memo_version
         if (results := self._memo.get(key)) is not None:
             return results
-        self._born = []
+        self._born, self.doubts = [], []
         is_generic = not node.subgraphs and not needs_stored_types(node, operands)
         try:
             results = self._infer(node, [facts and resolved(facts) for facts in operands])
@@ -123,15 +194,17 @@ class Tracker:
         if node.is_faulty and not self.may_not_run:
             raise InvalidModelError(f"{node} cannot run: {error}.") from None
         self.taken_branches.pop(node, None)
-        track_blindly(self, node)
-        return [] if node.is_faulty else infer_unknown(node)
+        results = self.track_blindly(node)
+        return [] if node.is_faulty else results
 
     def _infer(self, node: Node, operands: list[Facts | None]) -> Sequence[Facts]:
         operator = node.operator
         if objection := operator.objection(len(node.outputs), *[facts and facts.dtype for facts in operands]):
             raise CannotRun(objection)
         if node.subgraphs:
-            return [self._settled(facts) for facts in infer_subgraphs(self, node, operands)]
+            if node.op not in SUBGRAPH_INFERENCES:
+                return self.track_blindly(node)
+            return list(map(self._settled, SUBGRAPH_INFERENCES[node.op](self, node, *operands)))
         infer = self.inferences.get(node.op, infer_with_onnx)
         try:
             inferred = infer(node, *operands)

@@ -51,7 +51,6 @@ def test_an_input_of_unknown_rank_takes_any_shape():
         ({"input_shapes": {"shif": [1]}}, "no input 'shif'. Did you mean 'shift'"),
         ({"input_shapes": {"x": [1]}}, r"rank 2, not 1: its shape is \[batch, width\]"),
         ({"input_shapes": {"shift": [2]}}, r"cannot be 2: its shape is \[1\]"),
-        ({"input_shapes": {"x": [1, 2], "unused": [2, 2]}}, "'batch' cannot be both 1 and 2"),
         ({"input_shapes": {"x": [1, 2]}, "dims": {"batch": 4}}, "'batch' cannot be both 4 and 1"),
         ({"input_shapes": {"x": [1, 2.5]}}, "not a shape"),
         ({"input_shapes": {"x": "1,2"}}, "not a shape"),

@@ -2,11 +2,13 @@
 
 from . import (  # noqa: F401  (they register their inferences)
     attention,
+    branches,
     containers,
     elementwise,
     images,
     indexing,
     linear,
+    loops,
     microsoft,
     normalizations,
     recurrent,

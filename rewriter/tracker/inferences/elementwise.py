@@ -13,7 +13,7 @@ from ...dims import Dim, Kind, Size, broadcast, floor_div, known, maximum, minim
 from ...graph.facts import BOOL, INT32, INT64, INTEGER_RANGES, Facts, Shape, is_small
 from ...graph.nodes import Node
 from ...operators import BROADCASTING, UNARY_ELEMENTWISE
-from ..registry import CannotRun, infers, static, words
+from ..registry import CannotRun, as_numbers, infers, words
 from .floats import exact_floats, truncated
 
 _PREDICATES = frozenset(words("Equal Less LessOrEqual Greater GreaterOrEqual IsInf IsNaN"))
@@ -45,6 +45,7 @@ def _broadcast_pair(a: Size, b: Size) -> Size:
         if isinstance(a, int) and isinstance(b, int):
             raise CannotRun(f"the dims {a} and {b} do not broadcast")
         known().learn_equal(a, b)
+    known().learn_broadcast(a, b)
     for clamped, whole in ((a, b), (b, a)):
         if _is_cut_to_a_limit(clamped, whole):
             known().learn_equal(clamped, whole)
@@ -60,7 +61,7 @@ def _is_cut_to_a_limit(clamped: Size, whole: Size) -> bool:
 
 def as_array(facts: Facts) -> np.ndarray:
     """The contents of a small tensor as an array of dims, with None for the unknown ones."""
-    array = np.empty(static(facts.shape), object)
+    array = np.empty(as_numbers(facts.shape), object)
     if facts.contents is not None:
         array.ravel()[:] = facts.contents
     return array
@@ -70,7 +71,7 @@ def is_followed(dtype: int, shape: Shape | None) -> bool:
     """Whether the elements of such a tensor are tracked one by one."""
     if dtype not in INTEGER_RANGES or shape is None or not all(type(size) is int for size in shape):
         return False
-    return is_small(dtype, max([math.prod(static(shape)), *static(shape)]))
+    return is_small(dtype, max([math.prod(as_numbers(shape)), *as_numbers(shape)]))
 
 
 def with_contents(dtype: int, shape: Shape | None, items: Sequence[Size | None]) -> Facts:
@@ -148,7 +149,9 @@ def _apply(op: str, dtype: int, shape: Shape | None, operands: Sequence[Facts]) 
     if not all(is_followed(x.dtype, x.shape) for x in operands):
         return Facts(dtype, shape)
     columns = [
-        x.contents if x.contents and x.shape == shape else np.broadcast_to(as_array(x), static(shape)).flat
+        x.contents
+        if x.contents and x.shape == shape
+        else np.broadcast_to(as_array(x), as_numbers(shape)).flat
         for x in operands
     ]
     items = [function(*row) if op in _LOGIC or None not in row else None for row in zip(*columns)]

@@ -13,7 +13,7 @@ from ...dims import Size, ceil_div, known, maximum, minimum
 from ...graph.facts import FLOAT, INTEGER_RANGES, MAX_CONTENTS, Facts, Shape
 from ...graph.nodes import Node
 from ...operators import END_MARKERS
-from ..registry import CannotRun, fresh, infers, positive_axes, positive_axis, replaced, static
+from ..registry import CannotRun, as_numbers, fresh, infers, positive_axes, positive_axis, replaced
 from .elementwise import as_array, broadcast_shapes, is_followed, with_contents
 from .views import entries, sizes_in
 
@@ -157,7 +157,7 @@ def slice_(
             picks[axis] = range(first, first + length * step, step)
     if len(picks) < count or x.contents is None:
         return Facts(x.dtype, tuple(shape))
-    indices = [np.array(picks.get(axis, range(size)), int) for axis, size in enumerate(static(x.shape))]
+    indices = [np.array(picks.get(axis, range(size)), int) for axis, size in enumerate(as_numbers(x.shape))]
     return _moved(x, tuple(shape), lambda array: array[np.ix_(*indices)])
 
 
@@ -178,7 +178,7 @@ def gather(node: Node, x: Facts, indices: Facts) -> Facts:
 def expand(node: Node, x: Facts, target: Facts) -> Facts:
     sizes = sizes_in(target)
     shape = None if sizes is None else broadcast_shapes(x.shape, tuple(sizes))
-    return _moved(x, shape, lambda array: np.broadcast_to(array, static(shape)))
+    return _moved(x, shape, lambda array: np.broadcast_to(array, as_numbers(shape)))
 
 
 @infers("Tile")
@@ -220,4 +220,4 @@ def constant_of_shape(node: Node, target: Facts) -> Facts:
     shape = None if sizes is None else tuple(sizes)
     if fill is None or dtype not in INTEGER_RANGES or not is_followed(dtype, shape):
         return Facts(dtype, shape)
-    return Facts(dtype, shape, (int(fill.array().item()),) * math.prod(static(shape)))
+    return Facts(dtype, shape, (int(fill.array().item()),) * math.prod(as_numbers(shape)))

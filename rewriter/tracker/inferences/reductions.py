@@ -12,7 +12,7 @@ from ...dims import Size, known, maximum, minimum, product
 from ...graph.facts import INT64, Facts, Shape
 from ...graph.nodes import Node
 from ...operators import REDUCTIONS
-from ..registry import fresh, fresh_shape, infers, positive_axis, replaced, single, static
+from ..registry import as_numbers, fresh, fresh_shape, infers, positive_axis, replaced, single
 from .elementwise import as_array, is_followed, with_contents
 
 _FOLDS: dict[str, Callable[[Sequence[Size]], Size]] = {
@@ -47,7 +47,9 @@ def reduce(node: Node, x: Facts, axes: Facts | None = None) -> Facts:
     if node.op not in _FOLDS or not x.contents or not is_followed(x.dtype, shape):
         return Facts(x.dtype, shape)
     rows = (
-        np.moveaxis(as_array(x), chosen, range(len(chosen))).reshape(-1, math.prod(static(shape))).T.tolist()
+        np.moveaxis(as_array(x), chosen, range(len(chosen)))
+        .reshape(-1, math.prod(as_numbers(shape)))
+        .T.tolist()
     )
     return with_contents(x.dtype, shape, [None if None in row else _FOLDS[node.op](row) for row in rows])
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...dims import Dim, Size, divide_exactly, floor_div, known, minimum, product
+from ...dims import Dim, Kind, Size, divide_exactly, floor_div, known, minimum, product
 from ...graph.facts import INT64, MAX_CONTENTS, Facts, Shape
 from ...graph.nodes import Node
 from ...operators import DIMS
-from ..registry import CannotRun, fresh, fresh_shape, infers, positive_axes
+from ..registry import CannotRun, doubt_zero, fresh, fresh_shape, infers, positive_axes
 
 MAX_RANK = 64
 
@@ -134,8 +134,14 @@ def reshape(node: Node, x: Facts, target: Facts) -> Facts:
 
 def is_literal_target(x: Facts, wanted: Sequence[Size | None]) -> bool:
     """Whether a target was computed from dims so that a 0 in it can only be meant as the size 0."""
-    sizes = [entry for entry in wanted if entry is not None and entry != 0 and entry >= 0]
-    return len(sizes) == len(wanted) and known().resolve(product(sizes)) == x.size
+    sizes = [known().resolve(entry) for entry in wanted if entry is not None and entry != 0 and entry >= 0]
+    if x.shape is None or len(sizes) < len(wanted):
+        return False
+    return product(sizes) == x.size or all(_is_zero_only_if_empty(size, x.shape) for size in sizes)
+
+
+def _is_zero_only_if_empty(entry: Size, shape: Shape) -> bool:
+    return entry in shape or _vanishes_with(product(shape), entry) or any(size <= entry for size in shape)
 
 
 def _is_size(entry: Size | None) -> bool:
@@ -154,11 +160,16 @@ def _copying_zero(x: Facts, axis: int, entry: Size | None) -> Size | None:
     copied = x.shape[axis]
     if entry == 0 or entry == copied:
         return copied
-    return entry if _vanishes_with(copied, entry) else entry + copied * (1 - minimum(entry, 1))
+    if _vanishes_with(copied, entry):
+        return entry
+    doubt_zero(entry)
+    return entry + copied * (1 - minimum(entry, 1))
 
 
 def _vanishes_with(size: Size, other: Size) -> bool:
     """Whether `size` is 0 wherever `other` is, as `batch` is with `4 * batch`."""
+    if isinstance(size, Dim) and size.kind is Kind.MIN and any(_vanishes_with(x, other) for x in size.args):
+        return True
     factors = (
         other.atoms if isinstance(other, Dim) and len(other.terms) == 1 and not other.constant else [other]
     )
