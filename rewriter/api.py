@@ -34,7 +34,7 @@ from .preparation import (
     restore_output_names,
     take_output_names,
 )
-from .preparation.shapes import InputShapes
+from .preparation.shapes import InputShapes, with_spread_pins
 from .running.given import Feeds
 from .targets import Target, choose_target
 from .tracker.assumptions import record_options, recorded_assumptions
@@ -192,11 +192,12 @@ def prepare(
         bundle = without_weights(bundle)
     if inputs or outputs:
         cut(bundle, inputs, outputs, settings)
-    return bundle, dataclasses.replace(
+    settings = dataclasses.replace(
         settings,
         dims=pin_input_shapes(bundle.proto.graph, input_shapes, dims),
         assume=list(dict.fromkeys([*recorded_assumptions(bundle.proto), *_strings("assume", assume)])),
     )
+    return bundle, with_spread_pins(bundle, settings)
 
 
 def _require_count(name: str, count: object, is_optional: bool) -> None:
