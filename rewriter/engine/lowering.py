@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Mapping
 from typing import Any
 
 from ..errors import OptionError
+from ..graph.bundle import Bundle
 from ..graph.model import Model
 from ..graph.nodes import Declined, Node, Value
+from ..graph.protos import without_weights
+from ..graph.types import PLACEHOLDER_NAMES
 from ..operators import DIMS
 from ..patterns.rule import Phase, Rule
 from ..patterns.site import DRAFT, Site
@@ -34,6 +38,21 @@ def require_lowered(model: Model) -> None:
         lines = (f"{gap}: {', '.join(repr(node.label) for node in nodes)}" for gap, nodes in found.items())
         where = f" at opset {model.final_opset}" if model.final_opset < model.opset else ""
         raise OptionError("\n  ".join([f"These nodes cannot be said exactly in another way{where}:", *lines]))
+
+
+def with_named_dims(bundle: Bundle) -> Bundle:
+    """A copy in which each dynamic dim of an input has a name, and those that had none a name of their own."""
+    copy = without_weights(bundle)
+    graph = copy.proto.graph
+    taken = {
+        dim.dim_param for info in (*graph.input, *graph.output) for dim in info.type.tensor_type.shape.dim
+    }
+    names = (name for number in itertools.count() if (name := f"size_{number}") not in taken)
+    for info in graph.input:
+        for dim in info.type.tensor_type.shape.dim:
+            if dim.dim_value < 0 if dim.HasField("dim_value") else dim.dim_param in PLACEHOLDER_NAMES:
+                dim.dim_param = next(names)
+    return copy
 
 
 def only_lowering(settings: Settings) -> Settings:

@@ -22,7 +22,7 @@ from ..tracker import Tracker
 from ..tracker.assumptions import assumed_knowledge
 from .budget import Budget
 from .editor import Editor
-from .lowering import has_preferences, nodes_in_the_way, only_lowering, require_lowered
+from .lowering import has_preferences, nodes_in_the_way, only_lowering, require_lowered, with_named_dims
 from .older_opsets import go_down, lower_ir_version
 from .phases import improve
 from .report import FIXED_POINT, Report, count_attention_blocks, count_operators
@@ -55,6 +55,8 @@ def run(bundle: Bundle, settings: Settings, report: Report) -> Bundle:
 
 
 def _optimized(bundle: Bundle, settings: Settings, report: Report) -> Bundle:
+    if settings.target.needs_dim_names:
+        bundle = with_named_dims(bundle)
     model = _read(bundle, settings)
     opset = model.opset
     report.operators_before = count_operators(model)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from typing import Any
 
 import onnx
@@ -53,7 +53,7 @@ class Model:
         if not self.target.has_gaps or node.op == DIMS:
             return None
         dtypes = [x.dtype for x in (*node.inputs, *node.outputs) if x]
-        return self.target.gap(node.op, node.operator.given, dtypes) or gap_at(node, self.final_opset)
+        return self.target.gap(node.op, _details(node), dtypes) or gap_at(node, self.final_opset)
 
     def admits(self, key: str, attributes: Collection[str] = (), dtype: int = 0) -> bool:
         """Whether the result may have this standard operator, with these attributes, on this type."""
@@ -91,6 +91,16 @@ class Model:
             operator = self._operators[identity] = Operator(key, opset, schema, given)
             operator.is_pure |= key in self.pure
         return operator
+
+
+def _details(node: Node) -> Iterator[str]:
+    """The attributes and operands that a node has, as a target's `without` names them."""
+    yield from node.operator.given
+    yield from (f"{name}={value}" for name, value in node.attrs.items() if isinstance(value, int | str))
+    if (schema := schema_of(node.op, NEWEST_OPSET)) is not None:
+        yield from (
+            formal.name for formal, value in zip(schema.source.inputs, node.inputs) if value is not None
+        )
 
 
 def default_domain(domain: str) -> str:

@@ -10,11 +10,18 @@ from onnx import helper
 
 from ..errors import OptionError, suggest
 from ..operators.schemas import NEWEST_OPSET, OLDEST_OPSET
+from .mnn import MNN
 from .onnxruntime import ONNXRUNTIME
+from .onnxruntime_1_17 import ONNXRUNTIME_1_17
+from .opencv import OPENCV
+from .openvino import OPENVINO
 from .portable import PORTABLE
 from .target import Target
+from .tract import TRACT
 
-TARGETS = {target.name: target for target in (PORTABLE, ONNXRUNTIME)}
+TARGETS = {
+    target.name: target for target in (PORTABLE, ONNXRUNTIME, ONNXRUNTIME_1_17, OPENVINO, TRACT, OPENCV, MNN)
+}
 
 
 def choose_target(

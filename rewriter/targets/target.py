@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 
 from onnx import TensorProto, defs
@@ -13,7 +13,7 @@ from ..errors import OptionError, suggest
 from ..operators import is_standard, schema_of, split_key, type_name
 from ..operators.schemas import OLDEST_OPSET
 
-_GAP = re.compile(r"([^()\s]+)(?:\((\w+)\))?")
+_GAP = re.compile(r"([^()\s]+)(?:\((\w+(?:=\w+)?)\))?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +24,13 @@ class Target:
         opset, ir_version: The newest that it loads.
         preferred_opset: An older model is converted up to this one, if it can be and the caller names none.
         operators: The only standard operators that it runs. By default all.
-        without: What it lacks: `"Einsum"`, an attribute as in `"Shape(start)"`, or a type as in `"Erf(double)"`.
+        without: What it lacks: an operator as in `"Einsum"`, an attribute or an operand as in `"Shape(start)"`,
+            an attribute's value as in `"Pad(mode=wrap)"`, or a type as in `"Erf(double)"`.
         avoids: Operators that it runs, but that no fusion should introduce. `op.has` denies them.
         types: The only element types that it computes with, as in `onnx.TensorProto`. By default all.
         domains: The other domains that rules may use, with their versions.
         prefers: The rules and groups that are off unless a target asks for them.
+        needs_dim_names: Whether it refuses an input with a dynamic dim that has no name.
     """
 
     name: str
@@ -43,6 +45,7 @@ class Target:
     types: Collection[int] | None = None
     domains: Mapping[str, int] = field(default_factory=dict)
     prefers: Collection[str] = ()
+    needs_dim_names: bool = False
 
     def __post_init__(self) -> None:
         for name in ("operators", "without", "avoids", "prefers"):
@@ -92,14 +95,14 @@ class Target:
             is_known = split_key(key)[0] in self.domains
         return is_known and key not in self.avoids and not self.lacks(key)
 
-    def gap(self, key: str, attributes: Collection[str], dtypes: Sequence[int]) -> str | None:
-        """What it lacks of a node that sets these attributes and has values of these types, in words."""
+    def gap(self, key: str, details: Iterable[str], dtypes: Sequence[int]) -> str | None:
+        """What it lacks of a node with these details, as `without` names them, and these types, in words."""
         if self.lacks(key):
             return key
         gaps = self._gaps.get(key, ())
-        for name in attributes:
-            if name in gaps:
-                return f"{key} with {name}"
+        for detail in details if gaps else ():
+            if detail in gaps:
+                return f"{key} with {detail}"
         for dtype in filter(None, dtypes):
             if type_name(dtype) in gaps or (self.types is not None and dtype not in self.types):
                 return f"{key} on {type_name(dtype)}"
@@ -111,9 +114,8 @@ def _require_known(key: str, details: set[str | None]) -> None:
     if not defs.has(key):
         known = {schema.name for schema in defs.get_all_schemas() if not schema.domain}
         raise OptionError(f"There is no operator {key!r}. {suggest(key, known).partition(' Known:')[0]}")
-    for detail in sorted(filter(None, details)):
-        attributes = {*defs.get_schema(key).attributes}
-        if detail not in attributes and detail not in map(type_name, TensorProto.DataType.values()):
-            raise OptionError(
-                f"{detail!r} is no type and no attribute of {key}. {suggest(detail, attributes)}"
-            )
+    for name in sorted(detail.partition("=")[0] for detail in details if detail):
+        schema = defs.get_schema(key)
+        known = {*schema.attributes, *(operand.name for operand in schema.inputs)}
+        if name not in known and name not in map(type_name, TensorProto.DataType.values()):
+            raise OptionError(f"{name!r} is no type, attribute or operand of {key}. {suggest(name, known)}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 
 from rewriter import Declined, Size, Value, need, op, product, reshape, static
@@ -58,6 +59,9 @@ def lower_size(x: Value) -> Value:
 @lowering("(Flatten | Squeeze | Unsqueeze)(x, *_)")
 def lower_view(x: Value, out: Value) -> Value:
     """Every view is a Reshape."""
+    with contextlib.suppress(Declined):
+        if (view := reshape(x, out.shape)).op == "Reshape":
+            return view
     if op.opset >= ALLOWZERO_OPSET:
         return op.Reshape(x, out.shape, allowzero=1)
     return _reshape_literally(x, op.integers(out.shape), out.shape)

@@ -12,6 +12,7 @@ from onnx import FunctionProto, NodeProto, TensorProto, helper, numpy_helper
 from rewriter import Declined, Node, Value, need, op
 
 from . import lowering
+from .pieces import lower_split
 
 # Those whose bodies agree with their kernels on all inputs. Softplus's overflows, for one.
 EXACT = """Attention Celu CenterCropPad Elu GeGLU HardSigmoid HardSwish LeakyRelu Mish NegativeLogLikelihoodLoss PRelu
@@ -19,7 +20,7 @@ EXACT = """Attention Celu CenterCropPad Elu GeGLU HardSigmoid HardSwish LeakyRel
     SpaceToDepth SwiGLU Swish ThresholdedRelu""".split()
 
 
-@lowering(f"({' | '.join(EXACT)})(*operands, **_)")
+@lowering(f"({' | '.join(filter(onnx.defs.has, EXACT))})(*operands, **_)")
 def lower_by_specification(operands: list[Value | None], outs: list[Value]) -> list[Value | None]:
     """An operator is the body that the specification gives it."""
     node = outs[0].producer
@@ -81,7 +82,12 @@ def _built(step: NodeProto, operands: list[Any], given: Mapping[str, Any]) -> li
         return [op.Cast(operands[0], to=operands[1].dtype)]
     if step.op_type == "Identity":
         return operands
-    return op.node(step.op_type, *operands, outputs=len(step.output), **attributes)
+    results = op.node(step.op_type, *operands, outputs=len(step.output), **attributes)
+    if step.op_type == "Split" and any(
+        0 in part.shape for part in results
+    ):  # which not every runtime survives
+        return lower_split(operands[0], None, attributes.get("axis") or 0, results)
+    return results
 
 
 def _plain(attribute: Any) -> Any:

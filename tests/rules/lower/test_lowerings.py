@@ -2,7 +2,7 @@
 
 >11      the opset to go down to           finite   feed no NaN or infinity
 !Erf     an operator to do without         filled   feed nothing empty, which crashes the original
-~casts   rules to skip
+~casts   rules to skip                     opencv   that target
 """
 
 import re
@@ -183,6 +183,18 @@ choose_in_float32
 x int64[N,2] x | y = Pad(x, [0,1,0,1]) | >10
 widen_integer_arithmetic
 + uint8[N] a, uint8[N] b | y = Sub(a, b) | >13
+
+halve_gelu_input
++ float[N] x | e = Erf(x); s = Add(e, 1.0); h = Mul(0.5, s); y = Mul(x, h) | opencv
+- float[N] x | e = Erf(x); s = Add(e, 1.0); z = Mul(0.5, s); y = Mul(x, z) | opencv
+- float[N] x | e = Erf(x); s = Add(e, 1.0); h = Mul(0.5, s); y = Mul(x, h) |
+flatten_constant_row
++ float[N,4] x | y = Mul(W[1,4], x) | opencv
+- float[N,4] x | y = Mul(W[1,1,4], x) | opencv
+- float[N,3,4] x | y = Mul(W[3,1], x) | opencv
+subtract_table_from_matmul
++ float[N,3,4] x | m = MatMul(x, W[4,5]); y = Add(m, W[3,5]) | opencv MatMul Sub
+- float[N,3,4] x | m = MatMul(x, W[4,5]); y = Add(m, W[5]) | opencv
 """
 
 
@@ -194,6 +206,7 @@ def split(row):
         "without": [note[1:] for note in notes if note[0] == "!"],
         "skip": [note[1:] for note in notes if note[0] == "~"],
         "opset": next((int(note[1:]) for note in notes if note[0] == ">"), None),
+        "target": "opencv" if "opencv" in notes else "portable",
         "nonfinite": "finite" not in notes,
         "sizes": [1, 2, 3] if "filled" in notes else None,
     }

@@ -1,0 +1,15 @@
+"""The dnn module of OpenCV 5.1."""
+
+from .target import Target
+
+OPENCV = Target(
+    "opencv",
+    summary="OpenCV's dnn module, in spellings that its own fusions survive.",
+    without=["Resize(axes)"],
+    avoids=["Attention"],
+    prefers=[
+        "halve_gelu_input",  # it crashes where the gate is halved, as PyTorch does
+        "flatten_constant_row",  # the Gemm and LayerNorm that it makes take only vectors
+        "subtract_table_from_matmul",  # or else that Gemm reads past its bias
+    ],
+)
