@@ -45,16 +45,14 @@ def unmerge_attention_heads(weights: Value, merged: Unshared, v: Value, out: Val
 
 
 def _split(mask: Value, before: Sequence[Size], after: Sequence[Size], depth: int = MAX_MASK_DEPTH) -> Value:
-    """The operand for scores of the shape `after`. A mask that was repeated only to be merged is taken as it was."""
+    """The operand for scores of the shape `after`. A mask whose heads were merged too is taken as it was."""
     if depth and mask.shape == before != after:
         if mask.op in ("Cast", "Not", "Where"):
             return op.like(
                 mask.producer, *(_split(x, before, after, depth - 1) for x in mask.producer.inputs)
             )
-        if mask.op in VIEWS and (repeated := mask.producer.inputs[0]).op == "Expand":
-            mask, before = repeated.producer.inputs[0], repeated.shape
-            if set(mask.shape[:-2]) == {1} and before[-2:] == after[-2:]:
-                return reshape(mask, mask.shape[-2:])
+        if mask.op in VIEWS and mask.producer.inputs[0].shape == after:
+            return mask.producer.inputs[0]
     return broadcast_across_view(mask, before, after)
 
 
@@ -63,6 +61,17 @@ def choose_fill_of_mask(kept: Value, keep: Value, fill: Value, number: float, ou
     """The fill in `x * keep + (not keep) * number` is one Where."""
     need(out.dtype == TensorProto.FLOAT and math.isfinite(number), "it is not a finite float32")
     return op.Add(kept, op.Where(keep, op.constant(0, out.dtype), number))
+
+
+@rule("(kept := x * Cast(repeated := Expand(keep, _))) + Where(repeated, zero, fill)")
+def broadcast_blended_mask(
+    x: Value, kept: Unshared, keep: Value, zero: Value, fill: Value, out: Value
+) -> Value:
+    """The mask in `x * keep + fill` is broadcast, and need not be expanded for its two uses."""
+    need(x.shape == out.shape, "the mask enlarges x")
+    if keep.op in VIEWS and keep.shape == (1,) * (keep.rank - 2) + keep.producer.inputs[0].shape:
+        keep = keep.producer.inputs[0]
+    return op.Add(op.Mul(x, op.Cast(keep, to=x.dtype)), op.Where(keep, zero, fill))
 
 
 @rule("CumSum(ones, _, exclusive=exclusive)")

@@ -239,3 +239,11 @@ def test_no_row_of_the_mask_lies_where_the_gpu_kernel_gives_zeros(masking):
     feed = dict.fromkeys("qkv", np.ones((1, 4, 2, 8), "f4")) | {"keep": np.array([[[[0, 0], [0, 1]]]], bool)}
     mask = onnxruntime.InferenceSession(fused.SerializeToString()).run(None, feed)[1]
     assert (mask.max(-1) > -1e30).all()
+
+
+def test_a_scale_ahead_of_the_head_split_joins_the_operators_own():
+    body = (
+        "s = Mul(x, 0.5); h = Reshape(s, [0,0,4,8]); q = Transpose<perm=[0,2,1,3]>(h); y = Attention(q, k, v)"
+    )
+    text = model(QKV.replace("4,S,8] q", "S,32] x"), body, opset=23)
+    assert "Mul" not in check(text, "simplify_attention_operands")

@@ -22,7 +22,9 @@ PARTIAL = (
 )
 
 
-@pytest.mark.parametrize("body", [HALVES, PAIR_TABLES + PAIR_SWAP + TURN])
+@pytest.mark.parametrize(
+    "body", [HALVES, HALVES.replace("Neg(b)", "Mul(b, -1.0)"), PAIR_TABLES + PAIR_SWAP + TURN]
+)
 @pytest.mark.parametrize(
     "inputs",
     [INPUTS, INPUTS.replace("1,1,S", "B,1,S"), INPUTS.replace("B,2,S", "B,S,2").replace("1,1,S", "1,S,1")],
@@ -40,6 +42,7 @@ def test_a_rotation_is_fused_at_every_batch_size(inputs, body):
         (INPUTS, HALVES.replace("(f, f)", "(f, g)"), 23),
         (INPUTS, HALVES.replace("Neg(b)", "Identity(b)"), 23),
         (INPUTS, HALVES.replace("Neg(b)", "Abs(b)"), 23),
+        (INPUTS, HALVES.replace("Neg(b)", "Mul(b, -2.0)"), 23),
         (INPUTS, HALVES.replace("[4], [8]", "[3], [7]"), 23),
         (INPUTS, PAIR_TABLES + SWAP + TURN, 23),
         (INPUTS, TABLES + PAIR_SWAP + TURN, 23),
