@@ -270,6 +270,7 @@ class Knowledge(Algebra):
         self.version = next(_VERSIONS)
         self._intervals.clear()
         self._verdicts.clear()
+        self._points.clear()
         self._resolved.clear()
         self._settled_shapes.clear()
 

@@ -8,11 +8,13 @@ from collections.abc import Iterator, MutableMapping
 from typing import TypeAlias
 
 from .expression import Dim, Kind, Size, TooComplexError, polynomial
+from .samples import ALL_POINTS, Points, points_at_most
 
 Interval: TypeAlias = tuple[float, float]  # whole numbers, or infinite
 PROOF_DEPTH = 5
 PROOF_STEPS = 60  # a proof that takes more is given up
 FACTS_TRIED = 6  # per atom
+FACT_DEPTH = 3  # of the chains of facts that a counterexample has to agree with
 _ANY: Interval = (-math.inf, math.inf)
 
 
@@ -24,6 +26,7 @@ class Prover:
         self._facts: MutableMapping[Dim, tuple[Dim, ...]] = ChainMap({}, outer._facts) if outer else {}
         self._intervals: dict[Dim, Interval] = {}
         self._verdicts: dict[Dim, bool] = {}
+        self._points: dict[tuple[Dim, int], Points] = {}
         self._steps_left = 0
 
     def bounds(self, size: Size) -> Interval:
@@ -40,6 +43,8 @@ class Prover:
             return True
         if self._has_only_bounds(a) and self._has_only_bounds(b):
             return False
+        if self._has_counterexample(a, b):
+            return False
         try:
             gap = b - a
             if isinstance(gap, int):
@@ -50,6 +55,28 @@ class Prover:
         except TooComplexError:
             return False
         return verdict
+
+    def _has_counterexample(self, a: Size, b: Size) -> bool:
+        points = ALL_POINTS & ~points_at_most(a, b)
+        return bool(points and points & self._possible(a, FACT_DEPTH) & self._possible(b, FACT_DEPTH))
+
+    def _possible(self, size: Size, depth: int) -> Points:
+        """The sample points that agree with what is known of the dim's atoms, and so many facts further."""
+        if isinstance(size, int):
+            return ALL_POINTS
+        if (points := self._points.get((size, depth))) is None:
+            points = ALL_POINTS
+            for part in size.atoms if size.kind is Kind.POLYNOMIAL else size.args:
+                points &= self._possible(part, depth)
+            low, high = self._ranges.get(size, _ANY)
+            if low > -math.inf:
+                points &= points_at_most(int(low), size)
+            if high < math.inf:
+                points &= points_at_most(size, int(high))
+            for fact in self._facts.get(size, ())[-FACTS_TRIED:] if depth else ():
+                points &= points_at_most(0, fact) & self._possible(fact, depth - 1)
+            self._points[size, depth] = points
+        return points
 
     def _has_only_bounds(self, size: Size) -> bool:
         """Whether no proof can say more about it than its bounds do, which saves building a difference."""
@@ -90,6 +117,8 @@ class Prover:
             return True
         self._steps_left -= 1
         if isinstance(gap, int) or high < 0 or depth == 0 or self._steps_left < 0:
+            return False
+        if self._has_counterexample(0, gap):
             return False
         return any(all(self._prove(goal, depth - 1) for goal in goals) for goals in self._reductions(gap))
 
