@@ -36,7 +36,8 @@ def assert_items_agree(original, freed, batch=3, **sizes):
     for actual, *parts in zip(session(freed).run(None, feed), *(runner.run(None, item) for item in items)):
         grown = [axis for axis, size in enumerate(parts[0].shape) if actual.shape[axis] != size]
         for expected in [np.concatenate(parts, grown[0])] if grown else parts:
-            np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-5, strict=True)
+            assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+            np.testing.assert_allclose(actual, expected, rtol=1e-4, atol=1e-5)
 
 
 def freed_and_checked(original, **options):
