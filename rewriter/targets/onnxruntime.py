@@ -8,6 +8,7 @@ ONNXRUNTIME = Target(
     preferred_opset=23,  # the standard Attention is its fastest, but for long sequences without a mask
     domains={"com.microsoft": 1},
     prefers=[
+        "conv_spellings",
         "gate_by_hard_sigmoid",
         "mark_attention_causal",
         "move_negation_to_table",
