@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from .disk import readers_of
 from .permissions import create_in_place_of
@@ -16,6 +17,7 @@ from .reading import data_paths
 from .usage import replaceable
 
 Chunks = Iterable[bytes]
+_PENDING_BYTES = 16 << 20
 
 
 def replace_model(path: Path, model: Chunks) -> None:
@@ -64,12 +66,22 @@ def _staged(folder: Path, chunks: Chunks, old_files: Sequence[Path]) -> Iterator
     staged = folder / f".rewriter-{uuid.uuid4().hex[:12]}.tmp"
     try:
         with create_in_place_of(old_files, staged) as file:
-            file.writelines(chunks)
+            _write_behind(file, chunks)
             file.flush()
             os.fsync(file.fileno())
         yield staged
     finally:
         staged.unlink(missing_ok=True)
+
+
+def _write_behind(file: BinaryIO, chunks: Chunks) -> None:
+    """The disk works while we do, and what it has taken leaves the system's cache, whose pages are then reused."""
+    pending = 0
+    for chunk in chunks:
+        pending += file.write(chunk)
+        if pending >= _PENDING_BYTES and hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            pending = 0
 
 
 @contextmanager

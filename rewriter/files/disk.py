@@ -18,7 +18,7 @@ import numpy as np
 from ..errors import InvalidModelError
 from ..graph.tensors import HEAD_BYTES, Tensor, decode
 
-_CHUNK_BYTES = 4 << 20
+_CHUNK_BYTES = 1 << 20
 _CLOCK_TICK_SECONDS = 0.02
 _SAMPLES, _SAMPLE_BYTES = 32, 4096
 _live_files: weakref.WeakSet[DataFile] = weakref.WeakSet()

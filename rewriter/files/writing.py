@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from google.protobuf.message import EncodeError
-from onnx import TensorProto
+from onnx import ModelProto, TensorProto
 from onnx.checker import MAXIMUM_PROTOBUF
 
-from ..errors import SaveError
+from ..errors import OptionError, SaveError
 from ..graph.bundle import Bundle
 from ..graph.protos import fill, is_weight, placeholders, with_weights, without_weights
 from ..graph.tensors import ProtoTensor, Tensor
@@ -35,6 +35,8 @@ def write(bundle: Bundle, path: str | os.PathLike[str], external_data: bool | No
     By default the weights go into a data file if they came from one, or if the model is past 2 GB.
     """
     path = Path(path)
+    if external_data not in (None, True, False):
+        raise OptionError(f"external_data takes True, False or None, not {external_data!r}.")
     try:
         check_destination(path)
         bundle = without_weights(bundle)
@@ -57,6 +59,8 @@ def write(bundle: Bundle, path: str | os.PathLike[str], external_data: bool | No
         raise SaveError(
             f"The model has text that is not UTF-8: {error.object[:60]!r}. Export it again."
         ) from error
+    except UnicodeEncodeError as error:
+        raise SaveError(f"A model cannot name the data file {error.object!r}, which is not UTF-8.") from error
     except EncodeError as error:
         raise SaveError("The graph is past protobuf's limit of 2 GB even without its weights.") from error
     except OSError as error:
@@ -112,7 +116,36 @@ def _is_smaller_as_varints(tensor: Tensor) -> bool:
     )
 
 
+def write_scratch(bundle: Bundle, data_path: Path) -> ModelProto:
+    """Write only the weights, with no care for crashes, and return the model that names them."""
+    bundle = without_weights(bundle)
+    weights = _weights(bundle)
+    pieces, offsets = _lay_out(weights)
+    try:
+        with data_path.open("wb") as file:
+            file.writelines(_chunks(pieces))
+    except OSError as error:
+        raise SaveError(
+            f"The weights could not be written to {data_path.parent} ({error.strerror}). "
+            "Set TMPDIR to a folder with room for them."
+        ) from error
+    _point_at(data_path.name, weights, offsets)
+    return bundle.proto
+
+
 def _write_with_data_file(bundle: Bundle, weights: Weights, path: Path) -> Path:
+    pieces, offsets = _lay_out(weights)
+
+    def model_naming(location: str) -> list[bytes]:
+        _point_at(location, weights, offsets)
+        format_name = text_format_of(path)
+        return [to_text(bundle.proto, format_name) if format_name else bundle.proto.SerializeToString()]
+
+    return replace_model_and_data(path, model_naming, _chunks(pieces))
+
+
+def _lay_out(weights: Weights) -> tuple[list[Piece], dict[Tensor, int]]:
+    """The contents of a data file, and where each tensor starts in it."""
     pieces: list[Piece] = []
     offsets: dict[Tensor, int] = {}
     end = 0
@@ -121,14 +154,12 @@ def _write_with_data_file(bundle: Bundle, weights: Weights, path: Path) -> Path:
         pieces += [bytes(padding), tensor]
         offsets[tensor] = end + padding
         end += padding + tensor.nbytes
+    return pieces, offsets
 
-    def model_naming(location: str) -> list[bytes]:
-        for placeholder, tensor in weights:
-            set_location(placeholder, location, offsets[tensor], tensor.nbytes)
-        format_name = text_format_of(path)
-        return [to_text(bundle.proto, format_name) if format_name else bundle.proto.SerializeToString()]
 
-    return replace_model_and_data(path, model_naming, _chunks(pieces))
+def _point_at(location: str, weights: Weights, offsets: dict[Tensor, int]) -> None:
+    for placeholder, tensor in weights:
+        set_location(placeholder, location, offsets[tensor], tensor.nbytes)
 
 
 def _chunks(pieces: Iterable[Piece]) -> Iterator[bytes]:

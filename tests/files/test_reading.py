@@ -68,6 +68,8 @@ def test_every_element_type_survives(model, path, external):
 
 @pytest.mark.parametrize("suffix", [".onnxtxt", ".textproto", ".json", ".JSON"])
 def test_text_as_editors_save_it(model, tmp_path, suffix):
+    if suffix == ".onnxtxt":
+        pytest.importorskip("onnx", minversion="1.23", reason="an older printer rounds floats")
     path = tmp_path / f"模型 1{suffix}"
     onnx.save(model, tmp_path / "in.onnx")
     write(read(tmp_path / "in.onnx"), path)

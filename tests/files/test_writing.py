@@ -11,7 +11,7 @@ import onnx_ir as ir
 import pytest
 from onnx import TensorProto
 
-from rewriter.errors import SaveError
+from rewriter.errors import OptionError, SaveError
 from rewriter.files import read, write
 from rewriter.graph.protos import with_weights
 from rewriter.graph.tensors import LazyTensor
@@ -238,6 +238,10 @@ def test_a_kill_at_any_step_leaves_one_whole_model(make_model, tmp_path, run_pyt
 def test_what_cannot_be_saved_is_named(model, path, tmp_path):
     with pytest.raises(SaveError, match="is a folder"):
         save(model, tmp_path)
+    with pytest.raises(OptionError, match="takes True, False or None"):
+        save(model, path, external_data="weights.bin")
+    with pytest.raises(SaveError, match="not UTF-8"):
+        save(model, tmp_path / "\udcff.onnx", external_data=True)
     with pytest.raises(SaveError, match="its own format"):
         save(model, tmp_path / "model.ort")
     with pytest.raises(SaveError, match="does not exist"):
