@@ -14,10 +14,6 @@ class Accuracy:
     cosine: float
     top_class: float | None  # the share of rows whose largest element is in the same place, if there are rows
 
-    def __str__(self) -> str:
-        top_class = "" if self.top_class is None else f", top class {self.top_class:.1%}"
-        return f"relative error {self.error:.2g}, cosine {self.cosine:.6f}{top_class}"
-
 
 def relative_error(expected: np.ndarray, actual: np.ndarray) -> float:
     """The norm of the difference over the norm of `expected`, where that is finite.
@@ -39,7 +35,7 @@ def has_new_nonfinite(expected: np.ndarray, actual: np.ndarray) -> bool:
 def accuracy(expected: np.ndarray, actual: np.ndarray) -> Accuracy:
     """Of two float tensors of one shape. Rows run along the last axis."""
     wanted, found = _finite_parts(expected, actual)
-    norms = float(np.linalg.norm(wanted) * np.linalg.norm(found))
+    norms = math.sqrt((wanted @ wanted) * (found @ found))
     cosine = float(wanted @ found) / norms if norms else float(np.array_equal(wanted, found))
     has_rows = expected.size and expected.ndim and expected.shape[-1] > 1
     top_class = float(np.mean(expected.argmax(-1) == actual.argmax(-1))) if has_rows else None

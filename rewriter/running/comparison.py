@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +25,9 @@ class Difference(NamedTuple):
         return self.error - self.tolerance
 
 
+Measure = Callable[[Any, Any], Difference]
+
+
 def compare(expected: Any, actual: Any, tolerance: float | None = None) -> Difference:
     """The worst difference between two tensors, sequences, maps or absent optionals."""
     if type(expected) is not type(actual):
@@ -38,13 +41,23 @@ def compare(expected: Any, actual: Any, tolerance: float | None = None) -> Diffe
     if isinstance(expected, list):
         if len(expected) != len(actual):
             return Difference(math.inf, 0, f"{len(actual)} items in place of {len(expected)}")
-        differences = (compare(a, b, tolerance) for a, b in zip(expected, actual))
-        return max(differences, key=lambda difference: difference.excess, default=Difference())
+        items = (compare(a, b, tolerance) for a, b in zip(expected, actual))
+        return max(items, key=lambda difference: difference.excess, default=Difference())
     return Difference() if expected is None else _compare_tensors(expected, actual, tolerance)
 
 
-def worst(differences: Mapping[str, Difference]) -> tuple[str, Difference]:
-    return max(differences.items(), key=lambda entry: (entry[1].excess > 0, entry[1].error))
+def differences(
+    expected: Mapping[str, Any], actual: Mapping[str, Any], measure: Measure = compare
+) -> dict[str, Difference]:
+    return {name: measure(value, actual[name]) for name, value in expected.items()}
+
+
+def beyond_tolerance(found: Mapping[str, Difference]) -> dict[str, Difference]:
+    return {name: difference for name, difference in found.items() if difference.excess > 0}
+
+
+def worst(found: Mapping[str, Difference]) -> tuple[str, Difference]:
+    return max(found.items(), key=lambda entry: (entry[1].excess > 0, entry[1].error))
 
 
 def compare_by_element(expected: Any, actual: Any) -> Difference:
@@ -57,7 +70,7 @@ def compare_by_element(expected: Any, actual: Any) -> Difference:
     magnitudes = np.abs(wanted)
     floor = np.quantile(magnitudes[magnitudes > 0], 0.1) if magnitudes.any() else 0
     error = max(overall.error, float((np.abs(wanted - found) / np.maximum(magnitudes, max(floor, 1))).max()))
-    return Difference(error, overall.tolerance, f"relative error {error:.2g}")
+    return Difference(error, overall.tolerance, f"largest error {error:.2g}")
 
 
 def _compare_tensors(expected: np.ndarray, actual: np.ndarray, tolerance: float | None) -> Difference:
@@ -76,4 +89,4 @@ def _compare_tensors(expected: np.ndarray, actual: np.ndarray, tolerance: float 
     wanted, found = expected[finite].astype(np.float64), actual[finite].astype(np.float64)
     error = float(np.abs(wanted - found).max(initial=0) / np.abs(wanted).max(initial=SMALLEST_SCALE))
     allowed = TOLERANCES[expected.dtype.name] if tolerance is None else tolerance
-    return Difference(error, allowed, f"relative error {error:.2g}")
+    return Difference(error, allowed, f"largest error {error:.2g}")

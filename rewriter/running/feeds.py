@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, TypeProto, helper
+from onnx import GraphProto, TensorProto, TypeProto, helper
 
 from ..tracker.interface import dim_name
 
@@ -65,6 +65,20 @@ def random_value(
         return np.asarray(random.standard_normal(shape)).astype(dtype)
 
     return [tensor(), tensor()] if declared.HasField("sequence_type") else tensor()
+
+
+def narrowed_for(graph: GraphProto, feed: Mapping[str, Any]) -> dict[str, Any]:
+    """The feed with its floats as float16 where the graph takes that."""
+    narrow = {info.name for info in graph.input if info.type.tensor_type.elem_type == TensorProto.FLOAT16}
+    return {name: _narrowed(value) if name in narrow else value for name, value in feed.items()}
+
+
+def _narrowed(value: Any) -> Any:
+    """A mask's lowest float stays finite."""
+    if value.dtype.kind != "f":
+        return value
+    limit = float(np.finfo(np.float16).max)
+    return np.where(np.isfinite(value), np.clip(value, -limit, limit), value).astype(np.float16)
 
 
 def _tensor_type(declared: TypeProto) -> TypeProto.Tensor:

@@ -49,7 +49,10 @@ def _fitted(name: str, value: Any, inputs: Mapping[str, TypeProto]) -> Any:
         raise OptionError(f"The model has no input {name!r} to feed. {suggest(str(name), inputs)}")
     if not (declared := inputs[name]).HasField("tensor_type"):
         return value
-    array = np.asarray(value)
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise OptionError(f"The input {name!r} is fed rows of unequal lengths.") from None
     shape = declared_shape(name, declared)
     fits = len(shape) == array.ndim and all(isinstance(a, str) or a == b for a, b in zip(shape, array.shape))
     if declared.tensor_type.HasField("shape") and not fits:

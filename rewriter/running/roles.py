@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 from onnx import TypeProto
 
-from ..graph.nodes import Graph, Value
+from ..graph.nodes import Graph, Node, Value
 from ..operators import VIEWS
 from .feeds import declared_shape, random_value
+from .likely import Cache, cache_at, is_mask
+from .sizes import size_at
 
 MAX_SETTING_SIZE = 4  # an input this small is likely a speed, a temperature or a count
 _KEEP_ELEMENTS = VIEWS | {"Cast", "Concat", "Expand", "Identity", "Slice", "Tile", "Transpose"}
@@ -30,7 +32,16 @@ class Roles:
 
     def __init__(self, graph: Graph, inputs: Mapping[str, TypeProto]) -> None:
         self._inputs = inputs
-        self._table_sizes = {name: min(_table_sizes(graph.names[name]), default=0) for name in inputs}
+        self._knowledge = graph.knowledge
+        uses = {name: _uses_of_elements(graph.names[name]) for name in inputs}
+        self._table_sizes = {name: min(_table_sizes(uses[name]), default=0) for name in inputs}
+        # GroupQueryAttention takes each row's last position, and the total length.
+        self._lengths: dict[str, tuple[Cache, int]] = {
+            name: (cache, -1 if place == 5 else 0)
+            for name in inputs
+            for node, place in uses[name]
+            if place in (5, 6) and (cache := cache_at(node))
+        }
 
     def feed(self, sizes: Mapping[str, int], caution: Caution, random: np.random.Generator) -> dict[str, Any]:
         feed = {name: self._value(name, sizes, caution, random) for name in self._inputs}
@@ -42,6 +53,9 @@ class Roles:
                 feed[name] = _left_padded(value)
             elif is_integer and "len" in name.lower() and value.ndim == 1 and length:
                 feed[name] = np.maximum(length - np.arange(value.size), 1).astype(value.dtype)
+        for name, (cache, offset) in self._lengths.items():
+            if (total := size_at(self._knowledge, cache.past + cache.new, sizes)) is not None:
+                feed[name] = np.full_like(feed[name], total + offset)
         return feed
 
     def _value(
@@ -65,10 +79,6 @@ class Roles:
         return value
 
 
-def is_mask(name: str) -> bool:
-    return "mask" in name.lower()
-
-
 def _left_padded(like: np.ndarray) -> np.ndarray:
     """The first row is all ones. Each later one starts with one more zero, and ends with a one."""
     width = like.shape[-1]
@@ -76,19 +86,18 @@ def _left_padded(like: np.ndarray) -> np.ndarray:
     return np.broadcast_to(np.arange(width) >= np.minimum(padding, width - 1), like.shape).astype(like.dtype)
 
 
-def _table_sizes(source: Value) -> list[int]:
-    """The sizes of the axes that the elements of `source` index."""
-    sizes, reached = [], {source}
-    pending = [source]
-    while pending:
-        for node, place in pending.pop().uses:
-            if node.op in ("Gather", "GatherElements") and place == 1:
-                shape = node.inputs[0].facts.shape
-                if shape and isinstance(size := shape[node.attrs["axis"]], int):
-                    sizes.append(size)
-            elif (
-                node.op in _KEEP_ELEMENTS and (place == 0 or node.op == "Concat") and node.out not in reached
-            ):
-                reached.add(node.out)
-                pending.append(node.out)
-    return sizes
+def _table_sizes(uses: list[tuple[Node, int]]) -> list[int]:
+    """The sizes of the axes that are indexed at these uses."""
+    gathers = [node for node, place in uses if node.op in ("Gather", "GatherElements") and place == 1]
+    sizes = (shape[node.attrs["axis"]] for node in gathers if (shape := node.inputs[0].facts.shape))
+    return [size for size in sizes if isinstance(size, int)]
+
+
+def _uses_of_elements(source: Value) -> list[tuple[Node, int]]:
+    """The operands that the elements of `source` reach unchanged."""
+    uses, reached = list(source.uses), {source}
+    for node, place in uses:
+        if node.op in _KEEP_ELEMENTS and (place == 0 or node.op == "Concat") and node.out not in reached:
+            reached.add(node.out)
+            uses += node.out.uses
+    return uses

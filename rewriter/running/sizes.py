@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
-from ..dims import ContradictionError, Dim, Knowledge, TooComplexError, symbol
+from ..dims import ContradictionError, Dim, Knowledge, Size, TooComplexError, symbol
 
 MAX_STEPS = 16  # away from the size that was wished for; each takes a proof
 STRIDES = (
@@ -55,12 +55,24 @@ def _pin_near(knowledge: Knowledge, dim: Dim, wish: int) -> tuple[Knowledge, int
     return None
 
 
-def with_equal(knowledge: Knowledge, a: Dim | int, b: Dim | int) -> Knowledge | None:
-    """A copy of the knowledge in which `a == b`, or None if that cannot be."""
+def size_at(knowledge: Knowledge, dim: Size, sizes: Mapping[str, int]) -> int | None:
+    """The dim's value at these sizes, if they settle it."""
+    for name, size in sizes.items():
+        knowledge = with_equal(knowledge, symbol(name), size) or knowledge
+    with knowledge.active():
+        return found if isinstance(found := knowledge.resolve(dim), int) else None
+
+
+def with_equal(knowledge: Knowledge, first: Size, *others: Size) -> Knowledge | None:
+    """The knowledge, or a copy of it, in which these are equal. None if they cannot be."""
+    with knowledge.active():
+        if len({knowledge.resolve(size) for size in (first, *others)}) == 1:
+            return knowledge
     trial = Knowledge(knowledge)
     with trial.active():
         try:
-            trial.learn_equal(a, b)
+            for other in others:
+                trial.learn_equal(first, other)
         except (ContradictionError, TooComplexError):
             return None
     return trial

@@ -6,6 +6,7 @@ import pytest
 
 import rewriter
 from rewriter import OptionError, Value, VerificationError, op, rule, verify
+from rewriter.running.runtime import RunError, Staged
 from rewriter.testing import parse
 
 
@@ -97,6 +98,107 @@ def test_a_step_that_is_all_noise_is_not_a_success():
     assert verify(original, other).status == "unchecked"
 
 
+def test_a_difference_that_no_step_shows_is_not_rounding():
+    text = """g (float[n, 2, 3] x) => (float[n, 2, 3] y)
+        <float[2] scale = {{1, 1}}, float[2] bias = {{0, 0}}, float[2] mean = {{0, 0}}, float[2] var = {{1, 1}}>
+        {{ y, new_mean, new_var = BatchNormalization<training_mode = 1>(x, scale, bias, {}) }}"""
+    original = parse(text.format("mean, var"), 15)
+    assert verify(original, original)
+    result = verify(original, parse(text.format("bias, scale"), 15))
+    assert result.status == "different" and "noise in the last place" in result.reason
+
+
+def test_float16_inside_a_float32_model_rounds_as_float16():
+    text = """g (float[n, 64] x) => (float[n, 64] y) <float16 c = {{{}}}>
+        {{ narrow = Cast<to=10>(x)  h = {}(narrow, c)  y = Cast<to=1>(h) }}"""
+    three, third, wrong = (int(np.float16(c).view(np.uint16)) for c in (3, 1 / 3, 0.35))
+    original = parse(text.format(three, "Div"))
+    result = verify(original, parse(text.format(third, "Mul")))
+    assert result and "from rounding" in result.runs[0].detail
+    assert verify(original, parse(text.format(wrong, "Mul"))).status == "different"
+
+
+def test_rounding_inside_a_branch_is_recognized():
+    text = """g (float[n, 64] x) => (float[n, 64] y) <bool yes = {{1}}, float big = {{1e4}}, float c = {{{}}}> {{
+        y = If(yes) <then_branch = a () => (t) {{ e = Exp(x)  h = {}(e, c)  p = Mul(h, big)  t = Sin(p) }},
+            else_branch = b () => (e) {{ e = Neg(x) }}> }}"""
+    original = parse(text.format(3, "Div"))
+    assert verify(original, parse(text.format(1 / 3, "Mul")))
+    assert verify(original, parse(text.format(0.3333, "Mul"))).status == "different"
+
+
+def test_axes_of_one_name_are_varied_apart():
+    text = "g (float[seq] source, float[seq] target) => (int64[1] y) {{ y = Shape({}) }}"
+    result = verify(parse(text.format("source")), parse(text.format("target")))
+    assert result.status == "different" and "target[0]=" in result.reason
+    assert verify(parse(text.format("source")), parse(text.format("target")), assume=["seq >= 1"])
+
+
+def test_axes_of_one_name_that_broadcast_stay_equal():
+    text = (
+        "g (float[seq] a, float[seq] b) => (float[seq] sum, int64[1] y) {{ sum = Add(a, b)  y = Shape({}) }}"
+    )
+    result = verify(parse(text.format("a")), parse(text.format("b")))
+    assert result and not result.notes and all(list(run.sizes) == ["seq"] for run in result.runs)
+
+
+def test_axes_of_one_name_that_cannot_be_equal():
+    model = parse("""g (float[n] new, float[n] old, float[n] bias) => (float[?] y)
+        { all = Concat<axis=0>(old, new)  y = Add(all, bias) }""")
+    result = verify(model, model)
+    assert result and len(result.runs) >= 3
+
+
+def test_a_result_that_only_a_default_session_refuses(monkeypatch):
+    def refusing(self, feeds, optimizing=False, genuine=Staged.run):
+        if optimizing and self.proto.graph.node[0].op_type == "Abs":
+            raise RunError("refused")
+        return genuine(self, feeds, optimizing)
+
+    monkeypatch.setattr(Staged, "run", refusing)
+    original, other = unary("n = Neg(x)  y = Max(x, n)"), unary("y = Abs(x)")
+    result = verify(original, other)
+    assert result.status == "different" and "default session" in result.reason
+    assert verify(other, other)
+
+
+CACHED = """<ir_version: 10, opset_import: ["": 18, "com.microsoft": 1]>
+    g (float[batch, seq, 32] q, float[batch, 1, past, {head}] keys, float[batch, 1, past, {head}] values, {inputs})
+        => (float[batch, seq, 32] y) <int64[1] one = {{1}}, int64 second = {{1}}, int64[1] half = {{16}}> {{
+        {body}
+        k = Slice(q, half, end, last)
+        y, new_keys, new_values = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1>(
+            q, k, k, keys, values, positions, total)
+    }}"""
+FROM_MASK = """count = ReduceSum<keepdims = 0>(attention_mask, one)  less = Sub(count, one)
+    positions = Cast<to = 6>(less)
+    shape = Shape(attention_mask)  width = Gather(shape, second)  total = Cast<to = 6>(width)"""
+
+
+@pytest.mark.parametrize(
+    ("inputs", "head", "body"),
+    [
+        ("int32[batch] positions, int32 total", 16, ""),
+        ("int64[batch, all] attention_mask", "size", FROM_MASK),
+    ],
+    ids=["lengths", "mask"],
+)
+def test_inputs_that_group_query_attention_takes(inputs, head, body):
+    constants = "end = Constant<value_ints = [32]>()  last = Constant<value_ints = [2]>()"
+    model = parse(CACHED.format(inputs=inputs, head=head, body=f"{constants} {body}"))
+    result = verify(model, model)
+    kinds = {(run.sizes["batch"] > 1, run.sizes["seq"] > 1, run.sizes["past"] > 0) for run in result.runs}
+    assert result and kinds >= {(True, False, True), (True, True, False), (False, True, True)}
+
+
+def test_the_inputs_to_supply_are_named():
+    model = parse("""g (float[n] x, int64[1] rate, int64[1] other) => (float[n] y, int64[1] z)
+        <float[1] table = {1}, int64[1] wanted = {16000}>
+        { i = Sub(rate, wanted)  [look] gain = Gather(table, i)  y = Mul(x, gain)  z = Neg(other) }""")
+    assert "Supply 'rate':" in verify(model, model).reason
+    assert verify(model, model, feeds={"rate": [16000]})
+
+
 def test_a_model_that_does_not_run_is_unchecked():
     unknown = parse("""<ir_version: 8, opset_import: ["": 18, "acme": 1]>
         g (float[batch, width] x) => (float[batch, width] y) { y = acme.Op(x) }""")
@@ -156,6 +258,7 @@ def test_files_and_the_users_inputs(tmp_path):
     [
         ({"id": [1]}, "Did you mean 'ids'"),
         ({"ids": [[1]]}, r"has the shape \['n'\], but is fed \[1, 1\]"),
+        ({"ids": [[1], [1, 2]]}, "rows of unequal lengths"),
         ({"ids": [1.5]}, "is int32, which cannot hold the float64"),
         ({"ids": [2**40]}, "is int32, which cannot hold the int64"),
         ("absent.npz", "Cannot read absent.npz"),
