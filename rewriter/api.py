@@ -6,11 +6,10 @@ import dataclasses
 import math
 import numbers
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from onnx import ModelProto
 
-from .batching import free_batch
 from .engine import Report, Settings, run
 from .engine.editor import graphs
 from .engine.folding import DEFAULT_FOLD_LIMIT
@@ -35,9 +34,11 @@ from .preparation import (
     take_output_names,
 )
 from .preparation.shapes import InputShapes, with_spread_pins
-from .running.given import Feeds
 from .targets import Target, choose_target
 from .tracker.assumptions import record_options, recorded_assumptions
+
+if TYPE_CHECKING:
+    from .running.given import Feeds
 
 
 def optimize(
@@ -123,6 +124,8 @@ def optimize(
     bundle, settings = prepare(to_bundle(model), settings, dims, input_shapes, assume, inputs, outputs)
     fixed = None
     if (batch_axes := _mapping("batch_axes", batch_axes, "{'state': 1}")) or dynamic_batch:
+        from .batching import free_batch  # only now, to keep the command's start short
+
         fixed, bundle = bundle, free_batch(bundle, batch_axes, settings)
     bundle = at_working_opset(bundle, settings.target, opset)
     if bundle.proto.training_info:  # which may read any value, and update any initializer, by name
@@ -136,7 +139,7 @@ def optimize(
         if precision is None and feeds is None and max_error is None and not (keep or narrow_io):
             result = run(bundle, settings, report)
         else:
-            from .precision import run_narrowed  # only now, to keep the command's start short
+            from .precision import run_narrowed  # likewise
 
             result = run_narrowed(bundle, settings, report, precision, feeds, max_error, keep, narrow_io)
         restore_output_names(result.proto.graph, output_names)

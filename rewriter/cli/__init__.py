@@ -1,11 +1,12 @@
 """The `rewriter` command.
 
 It installs as the package `rewriter_cli`, and imports `rewriter` only inside functions, so that `--help` and
-usage errors do not wait for onnx and sympy.
+usage errors do not wait for onnx.
 """
 
 import click
 
+from .bench import bench
 from .diff import diff
 from .explain import explain
 from .failures import EXIT_CODES_HELP
@@ -17,7 +18,7 @@ from .verify import verify
 
 
 @click.group(
-    commands=[optimize, diff, shapes, verify, explain, rules, targets],
+    commands=[optimize, diff, shapes, verify, bench, explain, rules, targets],
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog=EXIT_CODES_HELP,
 )
