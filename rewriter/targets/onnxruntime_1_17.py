@@ -10,6 +10,7 @@ _NEWER_TYPES = {
         ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"), f"{_NARROW} uint32 uint64"
     ),
     **dict.fromkeys(("Max", "Min", "ArgMin", "DepthToSpace"), "int8 uint8"),
+    "Neg": "int16",
     "Trilu": "bool int32",
     "Where": "int8 uint32",
 }

@@ -6,7 +6,7 @@ import math
 
 from onnx import TensorProto
 
-from rewriter import Value, need, op
+from rewriter import Value, op
 
 from . import lowering
 
@@ -15,12 +15,6 @@ from . import lowering
 def lower_is_nan(x: Value) -> Value:
     """Only NaN differs from itself."""
     return op.Not(op.Equal(x, x))
-
-
-@lowering("IsNaN(x)")
-def lower_is_nan_by_order(x: Value) -> Value:
-    """Only NaN is neither below 1 nor above 0."""
-    return op.Not(op.Or(op.Less(x, 1), op.Greater(x, 0)))
 
 
 @lowering("IsInf(x, detect_negative=negative, detect_positive=positive)")
@@ -49,9 +43,10 @@ def mirror_comparison(a: Value, b: Value, out: Value) -> Value:
 @lowering("Equal(a, b)")
 def lower_equality(a: Value, b: Value) -> Value:
     """Two numbers are equal if neither is less, and neither is NaN."""
-    need(a is not b, "it is a test for NaN")
     if a.dtype == TensorProto.BOOL:
         return op.Not(op.Xor(a, b))
+    if a is b:  # only NaN is neither below 1 nor above 0
+        return op.Or(op.Less(a, 1), op.Greater(a, 0))
     differs = op.Or(op.Less(a, b), op.Greater(a, b))
     for x in (a, b):
         differs = op.Or(differs, op.IsNaN(x)) if x.bounds.may_be_nan else differs

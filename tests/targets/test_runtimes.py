@@ -144,7 +144,11 @@ for path in sys.argv[1:]:
 def test_the_old_onnxruntime_loads_what_it_did_not(tmp_path):
     def case(gap):
         key, dtype = gap.rstrip(")").split("(")
-        call = {"Where": "(c, x, w)", "DepthToSpace": "<blocksize=2>(x)", "ArgMin": "(x)", "Trilu": "(x)"}
+        call = {
+            "Where": "(c, x, w)",
+            "DepthToSpace": "<blocksize=2>(x)",
+            **dict.fromkeys(("ArgMin", "Neg", "Trilu"), "(x)"),
+        }
         return build(
             f"{dtype}[N,4,2,2] x, {dtype}[2] w, bool[2] c", f"y = {key}{call.get(key, '(x, w)')}", 18
         )

@@ -48,7 +48,6 @@ lower_gemm
 
 lower_is_nan
 + float[N] x | y = IsNaN(x) | !IsNaN Equal Not
-lower_is_nan_by_order
 + float[N] x | y = IsNaN(x) | >8
 lower_is_inf
 + float[N] x | y = IsInf(x); z = IsInf<detect_positive=0>(x) | >9
