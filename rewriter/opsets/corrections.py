@@ -113,6 +113,19 @@ def _resize(upgrade: Upgrade) -> None:
         resize(shrunk, upgrade.add("Max", scales, one), "floor")
 
 
+def _upsample(upgrade: Upgrade) -> None:
+    """Before onnx 1.24, the converter leaves Resize at half_pixel."""
+    x, *given = upgrade.node.input
+    scales = given[0] if given else upgrade.constant(upgrade.attributes["scales"], np.float32)
+    mode = upgrade.attributes.get("mode", b"nearest")
+    if upgrade.opset == 10:
+        upgrade.add("Resize", x, scales, mode=mode)
+        return
+    region = upgrade.constant([], np.float32) if upgrade.opset < 13 else ""
+    placing = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    upgrade.add("Resize", x, region, scales, mode=mode, **placing)
+
+
 def _group_normalization(upgrade: Upgrade) -> None:
     """Scale and bias go from one a group to one a channel. The converter can leave `stash_type` undefined."""
     x, *parameters = upgrade.node.input
@@ -187,6 +200,7 @@ CORRECTIONS: dict[str, tuple[int, Callable[[Upgrade], object]]] = {
     "Pad": (11, _pad),
     "Resize": (11, _resize),
     "Softmax": (13, _softmax),
+    "Upsample": (10, _upsample),
 }
 
 

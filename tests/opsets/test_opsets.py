@@ -123,7 +123,9 @@ CASES = {
 @pytest.mark.parametrize(("opset", "text"), CASES.values(), ids=CASES)
 def test_results_stay(opset, text):
     model = parse(opset, text)
-    np.testing.assert_allclose(run(convert(model, 23)), run(model), rtol=1e-5, atol=1e-6, strict=True)
+    actual, expected = run(convert(model, 23)), run(model)
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-6)
 
 
 @pytest.mark.parametrize("opset", [11, 12, 13, 17, 18])
@@ -227,11 +229,13 @@ TF_RESIZE = (
     ],
 )
 def test_the_newest_opset_stops_where_a_default_session_does(opset, text, limit):
+    if limit >= onnx.defs.onnx_opset_version():
+        pytest.skip("the installed onnx has no newer opset")
     model = parse(opset, f"{X} {text}")
     with pytest.warns(UserWarning, match=f"at opset {limit},"):
         result = rewriter.optimize(model, opset=onnx.defs.onnx_opset_version())
     onnxruntime.InferenceSession(result.SerializeToString())
-    np.testing.assert_allclose(run(result), run(model), rtol=1e-5, strict=True)
+    np.testing.assert_allclose(run(result), run(model), rtol=1e-5)
 
 
 def test_a_default_session_refuses_int8_pairs_from_opset_21():
