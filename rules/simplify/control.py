@@ -53,6 +53,20 @@ def bypass_idle_loop(
     }
 
 
+@rule("Gather(stack, last, axis=0)")
+def take_final_state(stack: Value, last: int, out: Value) -> Value | None:
+    """The last of the states that a loop collects is the one that it ends with."""
+    if stack.op != "Loop" or last != -1:
+        return None
+    loop = stack.producer
+    results, carried = loop.subgraphs["body"].outputs[1:], len(loop.inputs) - 2
+    place = loop.outputs.index(stack)
+    need(place >= carried and results[place] in results[:carried], "what is collected is not carried")
+    state = loop.outputs[results.index(results[place])]
+    need(state.name != "" and out.producer.inputs[1].rank == 0, "the state is omitted, or the axis stays")
+    return state
+
+
 def _original(output: Value) -> Value:
     """A body returns what it did not compute through an Identity."""
     return output.producer.inputs[0] if output.op == "Identity" else output

@@ -8,6 +8,8 @@ from ..analysis.cuts import END, Cut, axis_of, is_dims, joined, need_piece, slic
 from ..analysis.ramps import Ramp, ramp_of, ramp_of_array
 from ..analysis.repeats import SIGNED_TYPES, expanded, filled, unexpanded
 
+_SLOWER_THAN_COPYING = 16  # how many times as long ScatterND takes for a single element, at least
+
 
 def _is_whole(ramp: Ramp, grid: tuple[Size, ...], length: Size) -> bool:
     """Whether the indices count through an axis of this length once."""
@@ -132,7 +134,7 @@ def gather_instead_of_gather_nd(x: Value, column: Value, indices: Value) -> Valu
 
 @rule("ScatterND(x, indices, updates)")
 def join_instead_of_scatter(x: Value, indices: Value, updates: Value) -> Value:
-    """A ScatterND that overwrites everything is its updates, and one at an end of an axis is a Concat."""
+    """A ScatterND that overwrites everything is its updates, and one on a piece of an axis is a Concat."""
     columns, grid = _columns(indices), indices.shape[:-1]
     axes = _grid_axes(columns)
     need(all(size == 1 or axis in axes for axis, size in enumerate(grid)), "positions repeat")
@@ -140,17 +142,21 @@ def join_instead_of_scatter(x: Value, indices: Value, updates: Value) -> Value:
     partial = [axis for axis, column in enumerate(columns) if not _is_whole(column, grid, x.shape[axis])]
     if not partial:
         return reshape(updates, x.shape)
-    need(len(partial) == 1 and not indices.is_constant, "it would take more nodes")
+    need(len(partial) == 1, "it would take more nodes")
     axis = partial[0]
     (start, steps), length = columns[axis], x.shape[axis]
     count, step = next(((grid[a], steps[a]) for a in columns[axis].axes), (1, 1))
     start = start + length if start < 0 else start
     need(step == 1 and count <= length, "the positions may not be one piece of the axis")
     block = reshape(updates, (*x.shape[:axis], count, *x.shape[axis + 1 :]))
-    if start == 0:
-        return joined([block, sliced(x, {axis: Cut(count, END)})], axis)
-    need(start + count == length, "the piece is not at an end of the axis")
-    return joined([sliced(x, {axis: Cut(0, start)}), block], axis)
+    # A Concat copies x once more. That pays where it spares computing the indices, or a write for each element.
+    is_dense = len(columns) == x.rank and count * _SLOWER_THAN_COPYING >= length
+    is_at_end = start == 0 or start + count == length
+    need(is_dense or (is_at_end and not indices.is_constant), "it would take more nodes, and be no faster")
+    need(start >= 0 and start + count <= length, "the piece may not lie within the axis")
+    before = [] if start == 0 else [sliced(x, {axis: Cut(0, start)})]
+    behind = [] if start + count == length else [sliced(x, {axis: Cut(start + count, END)})]
+    return joined([*before, block, *behind], axis)
 
 
 @rule("ScatterND(ScatterND(x, indices, _), indices, updates)")

@@ -9,6 +9,8 @@ from ..analysis.observers import need_no_last_bit
 from ..analysis.repeats import filled
 
 _PLAIN = "(ReduceSum | ReduceMean | ReduceMax | ReduceMin | ReduceProd)"
+# The reductions that continue what another began, where that is not just itself.
+_GOES_ON_WITH = {"ReduceL1": ["ReduceL1", "ReduceSum"], "ReduceSumSquare": ["ReduceSum"], "ReduceLogSum": []}
 
 
 def _reduction(like: Node, x: Value, axes: list[int], keepdims: int) -> Value:
@@ -46,11 +48,11 @@ def choose_keepdims(x: Value, reduced: Unshared, out: Value) -> Value:
     return _reduction(node, x, axes, keepdims)
 
 
-@rule(f"{_PLAIN}(inner := {_PLAIN}(x, *_), *_)")
+@rule("Reduce(inner := Reduce(x, *_), *_)")
 def merge_reductions(x: Value, inner: Unshared, out: Value) -> Value:
-    """Two reductions of one kind are one."""
+    """Two reductions of one kind are one, as is a sum of sums of squares or magnitudes."""
     first, second = inner.producer, out.producer
-    need(first.op == second.op and not is_dims(out), "they differ in kind")
+    need(second.op in _GOES_ON_WITH.get(first.op, [first.op]) and not is_dims(out), "they differ in kind")
     if first.op in ("ReduceMax", "ReduceMin"):
         need(not x.bounds.may_be_nan, "runtimes keep or skip NaN depending on where it lies")
     elif x.is_integer:
@@ -58,9 +60,10 @@ def merge_reductions(x: Value, inner: Unshared, out: Value) -> Value:
         need(is_count, "runtimes round or saturate the first result")
     else:
         need(first.op != "ReduceProd" and x.dtype != TensorProto.FLOAT16, "the first result may overflow")
-        if first.op == "ReduceMean":
+        if first.op in ("ReduceMean", "ReduceL2", "ReduceLogSumExp"):
             need_no_last_bit(out)
     axes, keepdims = reduced_axes(first), first.attrs["keepdims"]
+    need(axes and reduced_axes(second), "nothing is reduced")
     left = [axis for axis in range(x.rank) if keepdims or axis not in axes]
     axes = sorted({*axes, *(left[axis] for axis in reduced_axes(second))})
     result = _reduction(first, x, axes, keepdims and second.attrs["keepdims"])

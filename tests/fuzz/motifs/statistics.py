@@ -7,6 +7,8 @@ from .composites import divide, features, over_root, same, square
 from .layout import some_axes
 from .registry import motif, wander
 
+_OF_FLOATS = ["ReduceMean", "ReduceProd", "ReduceL1", "ReduceL2", "ReduceLogSumExp"]
+
 
 @motif()
 def sum_over_count(g: Builder) -> None:
@@ -37,7 +39,7 @@ def variance_from_mean_square(g: Builder) -> None:
 @motif(2)
 def reduce_in_two_steps(g: Builder) -> None:
     x = g.pick(range(2, 5), "fi")
-    name = g.choice(["ReduceSum", "ReduceMax", "ReduceMin", *["ReduceMean", "ReduceProd"] * x.is_float])
+    name = g.choice(["ReduceSum", "ReduceMax", "ReduceMin", *_OF_FLOATS * x.is_float])
     if g.chance(0.5):
         y, keep = ops.transpose(x, g.sample(range(x.rank), x.rank)), g.near(False, True)
     else:

@@ -67,3 +67,14 @@ def test_work_ahead_of_a_loop_does_not_move_into_it(is_inside):
         y = Loop<body = b (int64 i, bool go, float[N,3] v) => (bool on, float[N,3] next) {{
             {product * is_inside} on = Identity(go) next = Add(m, v) }}>(n, "", x) }}"""
     check_rule(text, "fuse_gemm", fires=is_inside)
+
+
+@pytest.mark.parametrize(
+    ("collected", "index", "fires"), [("next", -1, True), ("next", 0, False), ("v", -1, False)]
+)
+def test_the_last_collected_state_is_the_final_one(collected, index, fires):
+    text = f"""g (float[2] x, int64 n) => (float[2] y) <int64 index = {{{index}}}> {{
+        r, all = Loop<body = b (int64 i, bool go, float[2] v) => (bool on, float[2] next, float[2] s) {{
+            on = Identity(go) next = Sin(v) s = Identity({collected}) }}>(n, "", x)
+        y = Gather(all, index) }}"""
+    check_rule(text, "take_final_state", fires, feeds={"x": [1, 2], "n": 3})

@@ -80,7 +80,10 @@ join_instead_of_scatter
 + float[N,5] x, float[N,2] u | grid(0, n, 1 by -2, 0, 1); y = ScatterND(x, i, u) | Slice Concat
 + float[3,N] x, float[3,N] u | i = Reshape([0,1,2], [3,1]); a = ScatterND(x, i, u); y = Neg(a) | Neg
 - float[3,N] x, float[3,N] u | i = Reshape([2,1,0], [3,1]); y = ScatterND(x, i, u)
-- float[N,5] x, float[N,2] u | grid(0, n, 1 by 1, 3, 1); y = ScatterND(x, i, u)
++ float[N,5] x, float[N,2] u | grid(0, n, 1 by 1, 3, 1); y = ScatterND(x, i, u)
++ float[4] x, float[2] u | i = Reshape([1,2], [2,1]); y = ScatterND(x, i, u)
+- float[99] x, float[2] u | i = Reshape([1,2], [2,1]); y = ScatterND(x, i, u)
+- float[4,N] x, float[2,N] u | i = Reshape([0,1], [2,1]); y = ScatterND(x, i, u)
 - float[N,5] x, float[N,2] u | grid(0, n, 1 by -1, 1, 1); y = ScatterND(x, i, u)
 - float[N,5] x, float[N,2] u | grid(0, n, 1 by 0, 4, 2); y = ScatterND(x, i, u)
 - float[N,T] x, float[N,M] u | grid(0, n, 1 by 0, m, 1); y = ScatterND(x, i, u)

@@ -17,6 +17,11 @@ choose_keepdims
 - float[N,3,4] x | a = ReduceSum<keepdims=0>(x, [1]); y = Unsqueeze(a, [2])
 - float[N,3,4] x | z = ReduceSum<keepdims=0>(x, [1]); y = Unsqueeze(z, [1])
 merge_reductions
++ float[N,3,4] x | a = ReduceL2(x, [2]); y = ReduceL2(a, [0]) | ReduceL2
++ float[N,3,4] x | a = ReduceL1(x, [2]); y = ReduceSum(a, [1]) | ReduceL1
++ float[N,3,4] x | a = ReduceLogSumExp(x, [2]); y = ReduceLogSumExp(a, [1]) | ReduceLogSumExp
+- float[N,3,4] x | a = ReduceSumSquare(x, [2]); y = ReduceSumSquare(a, [1])
+- float[N,3,4] x | a = ReduceLogSum(x, [2]); y = ReduceLogSum(a, [1])
 + float[N,3,4] x | a = ReduceSum<keepdims=0>(x, [1]); y = ReduceSum<keepdims=0>(a, [1]) | ReduceSum
 + float[N,3,4] x | a = ReduceMean(x, [2]); y = ReduceMean(a, [0]) | ReduceMean
 + int32[N,3,4] x | a = ReduceMax(x, [2]); y = ReduceMax(a, [1]) | ReduceMax
