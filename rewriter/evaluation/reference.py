@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+import onnx
 from onnx import GraphProto, TensorProto, helper
 
 from ..graph.facts import FLOAT_TYPES, Facts
@@ -19,6 +20,8 @@ from .kernels import Array, require, widened
 MAX_WORK = 1 << 25
 _IN_PYTHON = 1 << 9  # the work of a term that a loop in Python visits
 _IN_BLAS = 1 / 32  # and that of a term of a matrix product
+# Older releases get Resize, LRN and others wrong.
+IS_TRUSTED = tuple(map(int, onnx.__version__.split(".")[:2])) >= (1, 24)
 _TIE = 1e-3  # a coordinate this near to a half or a whole may be rounded either way in float32
 
 # Takes the node, its first result's shape and its operands. Gives the work, or raises where runtimes differ.
@@ -36,6 +39,7 @@ _INFERENCE_BY_DEFAULT = 15  # the reference takes an older BatchNormalization fo
 
 def by_reference(node: Node, arrays: Sequence[Array | None], results: Sequence[Facts]) -> list[Array]:
     """The node's results. Raises as a kernel does."""
+    require(IS_TRUSTED)
     operands = [None if array is None else widened(array) for array in arrays]
     given = [x for x in operands if x is not None]
     opset = node.operator.opset

@@ -1,4 +1,4 @@
-"""Comparisons, choices and reversals that tf2onnx spells for runtimes that once lacked them."""
+"""Comparisons and choices of integers that tf2onnx spells for runtimes that once lacked them."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ from onnx import TensorProto
 
 from rewriter import Unshared, Value, need, op, rule
 
-from ..analysis.cuts import END, Cut, sliced
 from ..analysis.repeats import SIGNED_TYPES
 
 _EXACT_IN_FLOAT = 2**24
@@ -30,10 +29,3 @@ def choose_instead_of_masking(a: Value, b: Value, choice: Value, first: Unshared
     """Integers times a mask, plus others times its opposite, are a choice between the two."""
     need(a.dtype in SIGNED_TYPES, "a float that is masked away may still make NaN")
     return op.Where(choice, a, b)
-
-
-@rule("ReverseSequence(x, Expand(length, _), batch_axis=_, time_axis=axis)")
-def reverse_by_slice(x: Value, length: Value, axis: int) -> Value:
-    """Reversing sequences that all have the full length is a backward Slice."""
-    need(length.contents == (x.shape[axis],), "a sequence may be shorter")
-    return sliced(x, {axis: Cut(-1, -END, -1)})

@@ -10,7 +10,7 @@ from shorthand import model
 from tracker.probing import assert_close, run, session
 
 from rewriter import optimize
-from rewriter.evaluation.reference import ESTIMATES
+from rewriter.evaluation.reference import ESTIMATES, IS_TRUSTED
 from rewriter.testing import operators, parse
 
 DRAWS = int(os.environ.get("REWRITER_FOLDED_MODELS", 4))  # of each case
@@ -91,6 +91,7 @@ def drawn(case, rng, floats):
     return model("", body, "y, z" if re.search(r"\bz\b", body) else "y", int(opset or 22), floats)
 
 
+@pytest.mark.skipif(not IS_TRUSTED, reason="this release of onnx folds none of these")
 @pytest.mark.parametrize("case", CASES, ids=lambda case: re.findall(r"= \{?(\w+)", case)[-1])
 def test_folded_results_are_those_of_the_runtime(case):
     compared = 0

@@ -98,14 +98,6 @@ def choice_by_masks(g: Builder) -> None:
 
 
 @motif()
-def reverse_whole_sequences(g: Builder) -> None:
-    x = g.pick(range(2, 4), "f")
-    g.require(lambda count: count > 0, product(x.shape))
-    lengths = ops.expand(ops.compute_shape(g, (g.near(x.shape[0], 1),)), x.shape[1:2])
-    g.node("ReverseSequence", [x, lengths], x.shape)
-
-
-@motif()
 def assign_columns(g: Builder) -> None:
     x, first = g.tensor(g.float_type, (2, 5)), g.randrange(4)
     places = [[[row, column] for column in (first, g.near(first + 1, first - 1))] for row in range(2)]

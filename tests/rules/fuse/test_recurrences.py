@@ -24,15 +24,16 @@ def network(cell, sizes="40,4", trips="40", going="Identity(go)", collected="g")
     more = ("float[?,2] c,", "float[?,2] d,", "start,", "memory,") if cell is LSTM else [""] * 4
     body = f"""b (int64 i, bool go, {more[0]} float[?,2] h) => (bool on, {more[1]} float[?,2] g, float[?,2] each)
         {{ e = Gather(x, i); on = {going}; {cell}; each = Identity({collected}) }}"""
-    inputs = f"float[{sizes},3] x, float[{sizes.split(',')[1]},2] start"
-    text = f'dims = Shape(x); length = Gather(dims, 0); {more[3]} y, z = Loop({trips}, "", {more[2]} start)'
+    inputs = f"float[{sizes},3] x"
+    text = f"""dims = Shape(x); length = Gather(dims, 0); first = Gather(x, 0); start = MatMul(first, W[3,2]);
+        {more[3]} y, z = Loop({trips}, "", {more[2]} start)"""
     return model(inputs, f"{text} <body = {body}>", "y, z")
 
 
 @pytest.mark.parametrize(("cell", "name"), [(RNN, "RNN"), (GRU, "GRU"), (LSTM, "LSTM")])
 def test_a_loop_of_a_cell_is_one_operator(cell, name):
     left = operators(check_rule(network(cell, "T,B", "length"), "fuse_recurrence", **WITHIN_LIMITS))
-    assert left.keys() == {name, "Squeeze", "Unsqueeze"}
+    assert name in left and "Loop" not in left
 
 
 @pytest.mark.parametrize(

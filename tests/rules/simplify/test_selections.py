@@ -1,7 +1,6 @@
 from rule_tables import cases, check
 
 MASKS = "n = Not(c); p = Cast<to={0}>(c); q = Cast<to={0}>(n); u = Mul(p, a); v = Mul(b, q); y = Add(v, u)"
-REVERSED = "b = Shape<end=1>(x); l = Expand(t, b); y = ReverseSequence<batch_axis=0, time_axis=1>(x, l)"
 
 
 @cases(f"""
@@ -14,9 +13,6 @@ compare_integers
 choose_instead_of_masking
 + bool[N] c, int32[N] a, int32[2,N] b | {MASKS.format(6)} | Where
 - bool[N] c, float[N] a, float[N] b | {MASKS.format(1)}
-reverse_by_slice
-+ float[B,T,2] x | t = Shape<start=1, end=2>(x); {REVERSED} | Slice
-- float[B,3,2] x | t = Shape<start=2>(x); {REVERSED}
 """)
 def test_rule(case):
     check(case)
