@@ -69,15 +69,15 @@ def embeddings(path: Path, passages: list[list[int]]) -> np.ndarray:
 
 
 def qualities(name: str, paths: dict[str, Path], text: str, count: int) -> dict[str, str]:
-    from tokenizers import Tokenizer
+    from transformers import AutoTokenizer
 
-    tokenizer, words = Tokenizer.from_pretrained(MODELS[name].repository), text[FRONT_MATTER:].split()
+    tokenizer, words = AutoTokenizer.from_pretrained(MODELS[name].repository), text[FRONT_MATTER:].split()
     if name == "e5":
         starts = range(0, 4 * count * PASSAGE, PASSAGE)
-        passages = [tokenizer.encode(" ".join(["passage:", *words[i : i + PASSAGE]])).ids for i in starts]
+        passages = [tokenizer.encode(" ".join(["passage:", *words[i : i + PASSAGE]])) for i in starts]
         vectors = {tool: embeddings(path, passages) for tool, path in paths.items()}
         return {tool: f"cosine {(v * vectors['float32']).sum(1).mean():.5f}" for tool, v in vectors.items()}
-    ids = tokenizer.encode(" ".join(words[: count * WINDOW])).ids
+    ids = tokenizer.encode(" ".join(words[: count * WINDOW]))
     windows = [ids[start : start + WINDOW] for start in range(0, count * WINDOW, WINDOW)]
     return {tool: f"perplexity {perplexity(path, windows):.2f}" for tool, path in paths.items()}
 

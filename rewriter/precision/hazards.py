@@ -75,6 +75,7 @@ def is_mask(value: Value, steps: int = 6, is_added: bool = False) -> bool:
         if index == _MASK_OPERANDS.get(user.op) or (is_added and user.op == "Softmax"):
             return True
         is_sum = user.op in ("Add", "Sum") and not any(x.is_constant for x in user.inputs)
+        is_sum |= user.op == "Gemm" and index == 2
         if (is_sum or user.op in _MOVING) and is_mask(user.out, steps - 1, is_added or is_sum):
             return True
     return False
@@ -127,7 +128,9 @@ def passed_on(node: Node, hazards: Mapping[int, Hazard]) -> Hazard | None:
     """What is left in the result of the hazards of some operands, given by their places."""
     worst = min(hazards.values(), key=lambda hazard: hazard.is_factor)
     name = node.op.rpartition("::")[2]
-    if name in _TAMING or name.endswith(("Attention", "Normalization")) or is_layer(node):
+    if is_layer(node):
+        return hazards.get(2) if hazards.get(2) is TOO_LARGE else None  # a mask in the place of the bias
+    if name in _TAMING or name.endswith(("Attention", "Normalization")):
         return None
     if node.op in _LIMITING and worst is TOO_LARGE and all(node.inputs[i].is_constant for i in hazards):
         return None  # a limit that is hardly ever reached
