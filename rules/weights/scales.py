@@ -58,8 +58,8 @@ def fold_across_split(x: Unshared, outs: list[Value]) -> dict[Value, Value]:
 
 
 @rule(
+    "MatMul(other, step := (Mul | Div)(_, constant))",  # first, since the right side may be a long cache
     "MatMul(step := (Mul | Div)(_, constant), other)",
-    "MatMul(other, step := (Mul | Div)(_, constant))",
     phase=Phase.POLISH,
 )
 def fold_across_product(step: Unshared, constant: float, other: Value, out: Value) -> Value:
