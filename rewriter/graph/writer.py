@@ -20,6 +20,9 @@ from .protos import copy_fields
 from .tensors import Tensor
 from .types import TypeWriter
 
+# Runtimes get these defaults wrong. OpenCV splits along axis 1. In MNN, ReduceL2 keeps no dims and Resize interpolates.
+_ALWAYS_WRITTEN = ("axis", "keepdims", "mode")
+
 
 def write_model(model: Model) -> Bundle:
     """A new bundle that shares no proto with the one that was read."""
@@ -45,8 +48,7 @@ def attribute_protos(operator: Operator, lifted: Iterable[Value | None]) -> list
     """The attributes of a node that has no proto. `lifted` is its operands from the second on."""
     types = operator.schema.attribute_types if operator.schema else {}
     values = dict(operator.given)
-    if "axis" in operator.attrs:  # runtimes differ on its default: OpenCV's Split takes 1
-        values["axis"] = operator.attrs["axis"]
+    values |= {name: operator.attrs[name] for name in _ALWAYS_WRITTEN if name in operator.attrs}
     for name, operand in zip(operator.lifted, lifted):
         if operand is not None:
             is_list = types[name] in (AttributeProto.INTS, AttributeProto.FLOATS)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import onnx
+import sympy.polys.rings  # noqa: F401, or else each forked process would import it against the clock
 
 from .check import Fault, examine_apart, find_fault, optimize, reference_runs
 from .generate import Case, generate
