@@ -78,7 +78,8 @@ def read_block(softmax: Value) -> Block:
     return block
 
 
-def _read_scores(scores: Value, steps_left: int) -> Block:
+def _read_scores(scores: Value, steps_left: int, is_pinned: bool = False) -> Block:
+    """`is_pinned` says that a later view has the product's size, so that no mask has enlarged the scores."""
     node = scores.producer
     need(steps_left, "the scores do not come from a MatMul")
     need(not scores.is_shared, "the scores have other users")
@@ -87,10 +88,12 @@ def _read_scores(scores: Value, steps_left: int) -> Block:
         need(q.rank >= 2 and k.rank >= 2, "q or k is a vector")
         return Block(q, k, [scores], q_scale * k_scale)
     if node.op in ("Add", "Where", "Max"):
-        return _read_masking(node, steps_left - 1)
+        return _read_masking(node, steps_left - 1, is_pinned)
     x, factor = without_scale(scores, once=True)
-    need(x is not scores or node.op == "Tanh" or _keeps_scores(node), f"the scores pass through {node.op}")
-    block = _read_scores(node.inputs[0] if x is scores else x, steps_left - 1)
+    is_kept = x is not scores or node.op == "Tanh" or _keeps_scores(node)
+    need(is_kept or node.op in VIEWS, f"the scores pass through {node.op}")
+    block = _read_scores(node.inputs[0] if x is scores else x, steps_left - 1, is_pinned or not is_kept)
+    need(is_kept or scores.shape == block.product.shape, "a view may mix queries and keys")
     block.path.append(scores)
     if node.op == "Tanh" or factor != 1:
         need(not block.maskings, "the scores are scaled or capped after they are masked")
@@ -100,14 +103,18 @@ def _read_scores(scores: Value, steps_left: int) -> Block:
     return block
 
 
-def _read_masking(node: Node, steps_left: int) -> Block:
+def _read_masking(node: Node, steps_left: int, is_pinned: bool) -> Block:
     need(len(set(node.inputs)) == len(node.inputs), "the scores are combined with themselves")
     refusal = Declined("the mask enlarges the scores")
     for operand in node.inputs[-2:]:
-        if operand.facts.shape == node.out.shape and not operand.is_constant and len(node.inputs) <= 3:
+        shape, compared = operand.facts.shape or (), slice(-2 if is_pinned else None)
+        is_whole = len(shape) == node.out.rank and shape[compared] == node.out.shape[compared]
+        if is_whole and not operand.is_constant and len(node.inputs) <= 3:
             try:
                 masking, scores = _as_where(node, operand) or (node, operand)
-                block = _read_scores(scores, steps_left if operand is node.inputs[-2] else steps_left // 2)
+                block = _read_scores(
+                    scores, steps_left if operand is node.inputs[-2] else steps_left // 2, is_pinned
+                )
             except Declined as reason:
                 refusal = reason if operand is node.inputs[-2] else refusal
             else:
@@ -122,10 +129,10 @@ def _as_where(node: Node, kept: Value) -> tuple[Node, Value] | None:
     if node.op != "Add" or kept.op != "Mul" or kept.is_shared:
         return None
     fill = node.inputs[node.inputs[0] is kept]
-    scores, keep = sorted(kept.producer.inputs, key=lambda x: x.is_constant or _is_flag(x))
+    scores, keep = sorted(kept.producer.inputs, key=lambda x: x.is_constant or is_flag(x))
     if scores.shape != kept.shape or keep.scalar is not None:
         return None
-    if _is_flag(keep) and fill.op == "Where":
+    if is_flag(keep) and fill.op == "Where":
         condition, zero, number = fill.producer.inputs
         if condition is keep.producer.inputs[0] and zero.scalar == 0:
             return op.Where(condition, scores, number).producer, scores
@@ -136,7 +143,7 @@ def _as_where(node: Node, kept: Value) -> tuple[Node, Value] | None:
     return None
 
 
-def _is_flag(x: Value) -> bool:
+def is_flag(x: Value) -> bool:
     return x.op == "Cast" and x.producer.inputs[0].dtype == TensorProto.BOOL
 
 

@@ -10,15 +10,19 @@ from onnx import TensorProto, helper
 
 from rewriter import Declined, Node, Size, Value, need, op, reshape
 
-from .attention_blocks import Block
+from .attention_blocks import Block, is_flag
 from .attention_triangles import triangle_of
+from .cuts import LAYOUTS
 from .index_maps import broadcast_across_view
+from .repeats import only_number
 
 # Adding a float32 this far below zero leaves nothing of a score, so it is as good as replacing the score.
 ABSORBING = -1e30
 HIDDEN = -(2.0**96)  # absorbs scores too, but no kernel takes it for -inf
 VANISHING = -1e9  # a key that is masked by this gets no weight beside one with any ordinary score
 LOWEST_HALF = -65504
+MAX_STEPS = 8
+MOVING = LAYOUTS | {"Expand", "Slice", "Trilu"}
 
 
 def fills_with_lowest_half(block: Block) -> bool:
@@ -51,9 +55,10 @@ def additive_mask(block: Block, shape: Sequence[Size], dtype: int, is_guarded: b
         is_last = node is block.maskings[-1][0]
         is_hiding = fills_with_lowest_half(block) or (is_last and _fills_below_all(node, scores, mask))
         fill = ABSORBING if is_hiding else None
-        if mask is not None and mask_shape != scores.shape:
-            mask = broadcast_across_view(mask, mask_shape, scores.shape)
-        mask, mask_shape = _masked(node, scores, mask, dtype, fill), scores.shape
+        own_shape = (*scores.shape[:-2], *shape[-2:])
+        if mask is not None and mask_shape != own_shape:
+            mask = broadcast_across_view(mask, mask_shape, own_shape)
+        mask, mask_shape = _masked(node, scores, mask, dtype, fill), own_shape
     if mask is None:
         return None
     if mask_shape != tuple(shape):
@@ -111,15 +116,14 @@ def _faithful_when_all_masked(mask: Value, is_guarded: bool) -> Value:
         return mask
     if causal_diagonal(mask) is not None:  # no row is fully masked
         return mask
-    if not is_half and mask.op == "Where":
-        choice, *arms = mask.producer.inputs
-        if all(arm.scalar is not None for arm in arms) and mask.bounds.high > HIDDEN:
-            if low > -math.inf:
-                return op.Where(
-                    choice, *(op.constant(np.maximum(arm.array, HIDDEN), arm.dtype) for arm in arms)
-                )
-            if is_guarded:
-                return mask
+    depths = None if is_half else _depths(mask)
+    if depths == {-math.inf} and is_guarded:
+        return mask
+    if depths is not None and len(depths) <= 1 and -math.inf not in depths:
+        if mask.op == "Where" and all(arm.scalar is not None for arm in mask.producer.inputs[1:]):
+            choice, *arms = mask.producer.inputs
+            return op.Where(choice, *(op.constant(np.maximum(arm.array, HIDDEN), arm.dtype) for arm in arms))
+        return op.Max(mask, HIDDEN)
     highest = op.ReduceMax(mask, [mask.rank - 1]) if mask.rank else mask
     if is_guarded and low < lowest:
         highest = op.Max(highest, lowest)
@@ -128,6 +132,29 @@ def _faithful_when_all_masked(mask: Value, is_guarded: bool) -> Value:
         return op.Sub(mask, highest)
     # A row that lies wholly below HIDDEN shrinks until its top is there. All other rows are multiplied by 1.
     return op.Mul(mask, op.Div(HIDDEN, op.Min(highest, HIDDEN)))
+
+
+def _depths(mask: Value, steps: int = MAX_STEPS) -> set[float] | None:
+    """The numbers below HIDDEN that a float32 mask may hold. None if they are not known."""
+    if mask.bounds.low >= HIDDEN:
+        return set()
+    if (number := only_number(mask)) is not None:
+        return {number}
+    if not steps or mask.node is None:
+        return None
+    operands = mask.producer.inputs
+    if mask.op in MOVING:
+        return _depths(operands[0], steps - 1)
+    if mask.op in ("Where", "Concat") and len(operands) <= 3:
+        parts = [_depths(x, steps - 1) for x in operands[mask.op == "Where" :]]
+        return None if None in parts else set().union(*filter(None, parts))
+    for x, other in (operands, operands[::-1]) if mask.op in ("Add", "Mul") else ():
+        if mask.op == "Mul" and is_flag(other):
+            return _depths(x, steps - 1)
+        is_absorbed = max(-other.bounds.low, other.bounds.high) < HIDDEN * -(2.0**-25)
+        if mask.op == "Add" and is_absorbed:
+            return _depths(x, steps - 1)
+    return None
 
 
 def _with_all_rows(mask: Value, shape: Sequence[Size]) -> Value:

@@ -25,6 +25,7 @@ def unmerge_attention_heads(weights: Value, merged: Unshared, v: Value, out: Val
     softmax, is_guarded = behind_weights(weights)
     block = read_block(softmax)
     need(block.product.op == "MatMul" and not is_guarded, "the block is spelled in another way")
+    need(all(shape[-2:] == weights.shape[-2:] for shape in block.shapes), "a mask may enlarge empty scores")
     q, k = block.product.producer.inputs
     leading = v.shape[:2]
     need(q.op in VIEWS and not q.is_shared, "the queries would need another Reshape")

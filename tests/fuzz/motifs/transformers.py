@@ -4,7 +4,7 @@ import numpy as np
 
 from .. import ops
 from ..builder import Builder, need
-from ..value import FLOAT32, Value
+from ..value import BOOL, FLOAT32, Value
 from .attention import masked, scaled_scores, visible
 from .registry import motif
 
@@ -84,6 +84,15 @@ def long_or_causal_attention(g: Builder) -> None:
         full = ops.filled(g, (length, length), g.near(-1e30, -2.0), FLOAT32)
         scores = scores + g.node("Trilu", [full, g.constant(g.near(1, 0, 2))], full.shape)
     g.outputs.append(ops.matmul(ops.softmax(scores, -1), v))
+
+
+@motif()
+def prefixes_of_one_mask(g: Builder) -> None:
+    need(g.opset >= 10)
+    mask = g.unary("Not", g.input(BOOL, g.shape(2)))
+    for _ in range(g.randint(2, 3)):
+        prefix = ops.sliced(mask, -1, g.near(0, 1), g.dim())
+        g.elementwise("Where", g.maybe_shared(prefix), 0, g.near(-9, -1))
 
 
 @motif(2)

@@ -178,7 +178,9 @@ def test_the_cache_is_absorbed(extra, order, fires):
     inputs += "float[B,2,P,8] past_k, float[B,2,P,8] past_v"
     body = f"k = Concat<axis=2>({order}); v = Concat<axis=2>(past_v, new_v); {extra} y = Attention(q, k, v)"
     text = model(inputs, body, "y, k, v" + ", z" * bool(extra), opset=23)
-    assert ("Concat" in check(text, "absorb_attention_cache", fires, sizes=[*SIZES, (2, 2, 0)])) != fires
+    assert (
+        "Concat" in check(text, "absorb_attention_cache", fires, sizes=[*SIZES, (2, 2, 0)], assume=["S >= 0"])
+    ) != fires
 
 
 def test_the_head_split_is_absorbed():
@@ -247,3 +249,26 @@ def test_a_scale_ahead_of_the_head_split_joins_the_operators_own():
     )
     text = model(QKV.replace("4,S,8] q", "S,32] x"), body, opset=23)
     assert "Mul" not in check(text, "simplify_attention_operands")
+
+
+def test_a_branch_ties_the_dims_of_the_inputs_that_it_attends_to():
+    block = (PRODUCT + "p = Softmax(s); o = MatMul(p, v)").replace("q,", "n,")
+    body = f"""y = If<then_branch = a () => (o) {{ n = Neg(q); {block} }},
+        else_branch = b () => (e) {{ e = Neg(q) }}>(flag)"""
+    inputs = QKV.replace("bool[B,1,S,T] keep", "bool flag")
+    text = f"g ({inputs}) => (float[?,?,?,?] y) {{ {body.replace(';', ' ')} }}"
+    check_rule(text, "fuse_attention", opset=23, sizes=SIZES, nonfinite=False, feeds={"flag": np.array(True)})
+
+
+@pytest.mark.parametrize(
+    ("mask", "is_by_row"),
+    [
+        (f"c = Cast<to=1>(keep); a = Mul(c, {LOWEST}); w = Where(keep, a, {LOWEST});", False),
+        (f"a = Where(keep, 0.0, {LOWEST}); w = Add(a, W[4,1,1]);", False),
+        (f"a = Where(keep, 0.0, {LOWEST}); w = Add(a, a);", True),
+        (f"w = Where(keep, -1e31, {LOWEST});", True),
+    ],
+)
+def test_a_mask_with_one_low_number_is_only_clamped(mask, is_by_row):
+    left = check(model(QKV, PRODUCT + mask + "m = Add(s, w);" + WEIGH, opset=23), "fuse_attention")
+    assert ("ReduceMax" in left) == is_by_row

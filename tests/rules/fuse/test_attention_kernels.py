@@ -6,6 +6,7 @@ from shorthand import model
 from rewriter.testing import check_rule, operators
 
 QKV = "float[B,2,S,8] q, float[B,2,S,8] k, float[B,2,S,8] v"
+ONE_LENGTH = ["S >= 0"]  # to speak of a name makes its axes equal
 LENGTH = "shape = Shape(q); n = Gather(shape, 2); square = Gather(shape, [2,2]);"
 RANGES = LENGTH + "columns = Range(0, n, 1); rows = Unsqueeze(columns, [1]);"
 HIDE = "mask = Where(seen, 0.0, -inf);"
@@ -44,7 +45,7 @@ def filled(number):
     ],
 )
 def test_only_a_causal_mask_becomes_the_attribute(mask, fires):
-    left = check(model(QKV, mask + ATTEND, opset=23), "mark_attention_causal", fires)
+    left = check(model(QKV, mask + ATTEND, opset=23), "mark_attention_causal", fires, assume=ONE_LENGTH)
     assert (left.total() == 1) == fires
 
 
@@ -52,7 +53,7 @@ def test_only_a_causal_mask_becomes_the_attribute(mask, fires):
 def test_the_diagonal_starts_behind_the_cache(first, fires):
     inputs = QKV + ", float[B,2,P,8] past_k, float[B,2,P,8] past_v"
     text = model(inputs, LENGTH + CACHED.replace("p, t", first), "y, keys, values", opset=23)
-    check(text, "mark_attention_causal", fires, sizes=[1, (2, 3, 0), (2, 3, 4), (2, 1, 4)])
+    check(text, "mark_attention_causal", fires, assume=ONE_LENGTH, sizes=[1, (2, 3, 0), (2, 3, 4), (2, 1, 4)])
 
 
 @pytest.mark.parametrize(("diagonal", "fires"), [(0, True), (1, False)])

@@ -16,6 +16,10 @@ WIDE = "shape = Shape(s); keep = Expand(small, shape); c = Cast<to=1>(keep); kep
 ONES = "size = Shape(x); ones = ConstantOfShape<value=int64[1] {1}>(size);"
 GRID = """shape = Shape(x); n = Size(x); all = Range(0, n, 1); grid = Reshape<allowzero=1>(all, shape);
     rows = Gather(shape, 0); columns = Gather(shape, 1);"""
+PREFIXES = (
+    "m = And(a, b); p = Slice(m, [0], [1], [1]); q = Slice(m, [0], [3], [1]); r = Slice(m, [0], [4], [1]);"
+    " u = Where(p, 0.0, -9.0); w = Where(q, 0.0, -9.0); z = Where(r, 0.0, -9.0); y = Add(u, w)"
+)
 POSITIONS = "n = Size(x); a = Range(0, n, 1); b = Unsqueeze(a, [1]);"
 
 
@@ -34,6 +38,11 @@ choose_fill_of_mask
 broadcast_blended_mask
 + float[N,3] s, bool[1,3] small | {WIDE} fill = Where(keep, 0.0, -9.0); {SUM} | Cast Mul Where Add
 - float[3] s, bool[1] small | {WIDE.replace("small, shape", "small, [2,3]")} fill = Where(keep, 0.0, -9.0); {SUM}
+convert_mask_before_slicing
++ bool[B,N] a, bool[N] b | {PREFIXES} | And Where Slice Slice Slice Add
+- bool[B,N] a, bool[N] b | {PREFIXES.replace("And(a, b)", "Identity(a)")}
+- bool[B,N] a, bool[N] b | {PREFIXES.replace("[0], [3]", "[1], [3]").replace("[0], [4]", "[2], [4]")}
+- bool[B,N] a, bool[N] b | {PREFIXES.replace("q, 0.0", "q, 2.0").replace("r, 0.0", "r, 3.0")}
 count_with_range
 + float[N] x | {ONES} y = CumSum(ones, 0)
 + float[N] x | {ONES} y = CumSum<exclusive=1>(ones, -1)
@@ -116,3 +125,10 @@ def test_a_stored_blend(number, fires):
     blend = BLEND.replace("kept = Mul(s, c)", f"e = Mul(c, {number}); kept = Mul(s, e)")
     inputs = QKV.replace("S", "3").replace("T", "2")
     fuses(inputs, SCORES + STORED + blend + "m = Add(kept, fill);" + WEIGHED, fires)
+
+
+@pytest.mark.parametrize(("shape", "fires"), [("shape", True), ("[2,3,-1,1]", False)])
+def test_a_view_to_the_products_shape_shows_that_a_mask_did_not_enlarge_it(shape, fires):
+    viewed = f"shape = Shape(s); a = Add(s, other); m = Reshape<allowzero=1>(a, {shape});"
+    sizes = [1, (3, 1, 3, 1)] + [(2, 3, 2, 3), (2, 3, 1, 3)] * fires
+    fuses(QKV + ", float[M,N] other", SCORES + viewed + WEIGHED, fires, sizes=sizes)
