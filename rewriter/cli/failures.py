@@ -6,6 +6,7 @@ import contextlib
 import gc
 import importlib
 import sys
+import warnings
 from collections.abc import Iterator
 
 from .terminal import say
@@ -25,7 +26,9 @@ def reported() -> Iterator[None]:
         from rewriter import RewriterError
 
         try:
-            yield
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}", error=True)
+                yield
         except RewriterError as error:
             say(*f"Error: {error}".split("\n"), error=True)
             sys.exit(exit_code(error))

@@ -20,7 +20,7 @@ from .terminal import say, say_json
 
 @click.command()
 @click.argument("source", metavar="IN", type=options.FILE)
-@click.option("-o", "--output", required=True, metavar="OUT", type=options.FILE, help="It may be IN.")
+@click.option("-o", "--output", "destination", required=True, metavar="OUT", help="It may be IN.")
 @options.optimization
 @click.option(
     "--external-data/--no-external-data", default=None, help="Where weights go. By default as in IN."
@@ -34,7 +34,7 @@ from .terminal import say, say_json
 @reported()
 def optimize(
     source: Path,
-    output: Path,
+    destination: str,
     external_data: bool | None,
     verify: bool,
     feeds: tuple[Path, ...],
@@ -46,6 +46,9 @@ def optimize(
     **flags: Any,
 ) -> None:
     """Simplify a model, or a folder's models."""
+    output = Path(destination)  # which drops a final slash
+    if destination.endswith(("/", os.sep)) and os.path.isfile(source):
+        raise click.UsageError(f"{destination} names a folder. Name a file, such as {output / source.name}.")
     verifies = verify or bool(feeds) or tolerance is not None
     job = Job(
         external_data, {"feeds": feeds, "tolerance": tolerance} if verifies else None, bool(page), quiet

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import linecache
 import re
 import sys
@@ -17,7 +18,7 @@ from ..engine import Report
 from ..graph.nodes import Declined, Node
 from ..operators import split_key
 from ..patterns import Phase, Rule, need
-from ..patterns.matcher import Miss
+from ..patterns.matcher import Miss, Variant
 from .wording import MAX_FACTS, facts_in_words
 
 # How far a rule got at a node. Within a stage, the steps of the pattern or the needs that were met count.
@@ -72,12 +73,15 @@ class _Attempt:
 
 
 class Observer:
-    """A watcher for `optimize`. Call `close_visit` after the run."""
+    """A watcher for `optimize`. Call `close_visit` after the run.
+
+    With `is_brief` it is much faster, as it keeps neither trivial misses nor the facts of a mere match.
+    """
 
     def __init__(
-        self, rules: Sequence[Rule], report: Report, wanted: str | None = None, keeps_trivial: bool = True
+        self, rules: Sequence[Rule], report: Report, wanted: str | None = None, is_brief: bool = False
     ) -> None:
-        self.rules, self.report, self.wanted, self.keeps_trivial = rules, report, wanted, keeps_trivial
+        self.rules, self.report, self.wanted, self.is_brief = rules, report, wanted, is_brief
         self._entries: dict[str, dict[_Place, NearMiss]] = defaultdict(dict)  # by rule
         self._nodes: dict[_Place, Node] = {}  # the last that stood there
         self._place = _Place("", None)
@@ -85,6 +89,7 @@ class Observer:
         self._running: _Attempt | None = None
         self._hits_before: Counter[str] = Counter()
         self._outer_profiler: Any = None
+        self._candidates = functools.cache(self._starting_at)
 
     def __call__(self, node: Node, rule: Rule | None, event: object) -> None:
         if rule is None:
@@ -107,21 +112,26 @@ class Observer:
             return
         self._place = _Place(node.label, node if node.label == "<new>" else node.out.name)
         self._nodes[self._place] = node
-        for rule in self.rules:
-            variants = [v for v in rule.variants if self.wanted or v.ops is None or node.op in v.ops]
+        for rule, variants in self._candidates(node.op):
             outcomes = [(variant, variant.outcome(node)) for variant in variants]
             if matches := [(v, outcome) for v, outcome in outcomes if not isinstance(outcome, Miss)]:
-                facts = [facts_in_words(variant.bound(outcome)) for variant, outcome in matches]
+                facts = [{} if self.is_brief else facts_in_words(v.bound(found)) for v, found in matches]
                 self._attempts[rule.name] = _Attempt(rule, facts, any(len(v.steps) > 1 for v, _ in matches))
             elif misses := [(variant, miss) for variant, miss in outcomes if isinstance(miss, Miss)]:
                 variant, miss = max(misses, key=lambda pair: pair[1].progress)
                 is_trivial = not 1 < min(len(variant.steps), TELLING_OPERATORS) <= miss.progress
-                if self.keeps_trivial or not is_trivial:
+                if not (self.is_brief and is_trivial):
                     shown = facts_in_words(variant.bound(miss))
                     self._note(rule, str(miss), (MISMATCHED, miss.progress), shown, is_trivial=is_trivial)
         if self._attempts:
             self._hits_before, self._outer_profiler = self.report.hits.copy(), sys.getprofile()
             sys.setprofile(self._count_needs)  # which keeps `need` itself free of bookkeeping
+
+    def _starting_at(self, op: str) -> list[tuple[Rule, list[Variant]]]:
+        pairs = (
+            (r, [v for v in r.variants if self.wanted or v.ops is None or op in v.ops]) for r in self.rules
+        )
+        return [(rule, variants) for rule, variants in pairs if variants]
 
     def _count_needs(self, frame: FrameType, event: str, argument: object) -> None:
         if event != "call":
@@ -156,6 +166,9 @@ class Observer:
 
     def _note_refusal(self, attempt: _Attempt, refusal: Declined) -> None:
         facts = attempt.matches.pop(0) if attempt.matches else {}
+        is_shallow = not attempt.is_telling and attempt.needs_met < TELLING_NEEDS
+        if self.is_brief and is_shallow:
+            return
         reason, *concerned = refusal.args or ["the rule declined"]
         if concerned:
             reason = f"{reason} ({', '.join(map(str, concerned))})"
@@ -171,9 +184,8 @@ class Observer:
             facts = at_hand | {name: text for name, text in facts.items() if name not in at_hand}
         elif any(frame.f_code.co_name == "commit" for frame, _ in frames):
             stage = REFUSED
-        count = attempt.needs_met
-        is_trivial = stage == DECLINED and not attempt.is_telling and count < TELLING_NEEDS
-        self._note(attempt.rule, str(reason), (stage, count), facts, location, is_trivial)
+        nearness, is_trivial = (stage, attempt.needs_met), is_shallow and stage == DECLINED
+        self._note(attempt.rule, str(reason), nearness, facts, location, is_trivial)
 
     def _note(
         self,

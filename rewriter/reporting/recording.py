@@ -28,7 +28,7 @@ class Recorder:
         self.examples: dict[str, Example] = {}  # by rule
         self.misses: list[tuple[Rule, list[NearMiss]]] = []  # in groups of like ones, the largest first
         fusions = [rule for rule in built_in_rules() if rule.phase is Phase.FUSE]
-        self._observer: Observer | None = Observer(fusions, report, keeps_trivial=False)
+        self._observer: Observer | None = Observer(fusions, report, is_brief=True)
 
     def __call__(self, node: Node, rule: Rule | None, event: object) -> None:
         if isinstance(event, Rewrite) and rule is not None and rule.name not in self.examples:

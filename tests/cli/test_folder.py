@@ -79,6 +79,7 @@ def test_options_apply_where_their_names_exist():
         ("in -o out --skip drop_identiy", 2, "Did you mean 'drop_identity'"),
         ("in -o out --outputs a", 2, "about one model"),
         ("in -o in/config.json", 6, "is not a folder"),
+        ("in/encoder.onnx -o out/", 2, "names a folder"),
         ("in -o absent/out", 6, "does not exist"),
         ("empty -o out", 4, "holds no .onnx file"),
     ],

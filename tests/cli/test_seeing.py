@@ -155,3 +155,8 @@ def picky(x):
     assert lines[0].startswith("Add node") and "    and likewise at 2 more" in lines
     assert lines[-2:] == ["Little speaks for the rule at 3 more.", "--verbose shows every node."]
     assert run("explain in.onnx --rule picky --plugin plugin.py --verbose").count("Relu node") >= 3
+
+
+def test_a_freed_batch_is_verified():
+    onnx.save(model("float[1,4] x", "y = Reshape(x, [1,2,2])"), "in.onnx")
+    assert "batch=3" in run("optimize in.onnx -o out.onnx --batch-axis x=0 --verify")
