@@ -6,6 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import onnx
+import onnx.parser
 from onnx import TensorProto, helper
 
 from . import options
@@ -103,9 +104,36 @@ def nested_ifs(size: int) -> onnx.ModelProto:
     return model(nodes)
 
 
+def cached_decoder(size: int) -> onnx.ModelProto:
+    """Each layer has a cache of its own length, and slices one shared mask to that."""
+    layer = """
+        projected{i} = MatMul(hidden{i}, weights)
+        split{i} = Reshape(projected{i}, by_heads)
+        queries{i} = Transpose<perm = [0, 2, 1, 3]>(split{i})
+        keys{i} = Concat<axis = 2>(past_keys{i}, queries{i})
+        values{i} = Concat<axis = 2>(past_values{i}, queries{i})
+        turned{i} = Transpose<perm = [0, 1, 3, 2]>(keys{i})
+        scores{i} = MatMul(queries{i}, turned{i})
+        length{i} = Shape<start = 2, end = 3>(keys{i})
+        mask{i} = Slice(mask, zero, length{i}, last)
+        masked{i} = Add(scores{i}, mask{i})
+        shares{i} = Softmax(masked{i})
+        mixed{i} = MatMul(shares{i}, values{i})
+        back{i} = Transpose<perm = [0, 2, 1, 3]>(mixed{i})
+        merged{i} = Reshape(back{i}, flat)
+        hidden{next} = Add(hidden{i}, merged{i})"""
+    layers = range(size // layer.count("\n"))
+    caches = ", ".join(f"float[?, 4, ?, 8] past_{kind}{i}" for i in layers for kind in ("keys", "values"))
+    return onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 18]>
+        g (float[batch, seq, 32] hidden0, float[batch, 1, seq, total] mask, float[32, 32] weights, {caches})
+        => (float[batch, seq, 32] hidden{len(layers)})
+        <int64[4] by_heads = {{0, 0, -1, 8}}, int64[3] flat = {{0, 0, -1}}, int64[1] zero = {{0}}, int64[1] last = {{3}}>
+        {{ {"".join(layer.format(i=i, next=i + 1) for i in layers)} }}""")
+
+
 SHAPES = {
     build.__name__: build
-    for build in [long_chain, many_users, wide_concat, many_outputs, many_calls, nested_ifs]
+    for build in [long_chain, many_users, wide_concat, many_outputs, many_calls, nested_ifs, cached_decoder]
 }
 
 

@@ -16,6 +16,7 @@ from typing import Protocol, TypeAlias
 from .terms import Factors, added, divided, multiplied, order_of
 
 MAX_COMPLEXITY = 120  # atoms and terms in one dim, counted through nesting
+MAX_ARGUMENTS = 6  # of a minimum, maximum or broadcast, whose simplification compares them in pairs
 MAX_COEFFICIENT = 1 << 64
 
 memoized = functools.lru_cache(maxsize=1 << 14)
@@ -200,7 +201,7 @@ def _atom(kind: Kind, name: str, args: tuple[Size, ...], inner: bool) -> Dim:
     dim.terms, dim.constant = (((dim,), 1),), 0
     dim.symbols = frozenset().union(*(a.symbols for a in nested)) if args else frozenset([dim])
     dim.is_inner, dim.complexity = inner, 1 + sum(a.complexity for a in nested)
-    if dim.complexity > MAX_COMPLEXITY:
+    if dim.complexity > MAX_COMPLEXITY or len(args) > MAX_ARGUMENTS:
         raise TooComplexError
     return _interned.setdefault(dim.order, dim)
 

@@ -9,11 +9,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ...dims import Dim, Kind, Size, broadcast, floor_div, known, maximum, minimum
+from ...dims import Dim, Kind, Size, TooComplexError, broadcast, floor_div, known, maximum, minimum
 from ...graph.facts import BOOL, INT32, INT64, INTEGER_RANGES, Facts, Shape, is_small
 from ...graph.nodes import Node
 from ...operators import BROADCASTING, UNARY_ELEMENTWISE
-from ..registry import CannotRun, as_numbers, infers, words
+from ..registry import CannotRun, as_numbers, fresh, infers, words
 from .floats import exact_floats, truncated
 
 _PREDICATES = frozenset(words("Equal Less LessOrEqual Greater GreaterOrEqual IsInf IsNaN"))
@@ -49,7 +49,10 @@ def _broadcast_pair(a: Size, b: Size) -> Size:
     for clamped, whole in ((a, b), (b, a)):
         if _is_cut_to_a_limit(clamped, whole):
             known().learn_equal(clamped, whole)
-    return broadcast(known().resolve(a), known().resolve(b))
+    try:
+        return broadcast(known().resolve(a), known().resolve(b))
+    except TooComplexError:
+        return fresh()
 
 
 def _is_cut_to_a_limit(clamped: Size, whole: Size) -> bool:
