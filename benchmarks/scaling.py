@@ -127,7 +127,8 @@ def cached_decoder(size: int) -> onnx.ModelProto:
     return onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 18]>
         g (float[batch, seq, 32] hidden0, float[batch, 1, seq, total] mask, float[32, 32] weights, {caches})
         => (float[batch, seq, 32] hidden{len(layers)})
-        <int64[4] by_heads = {{0, 0, -1, 8}}, int64[3] flat = {{0, 0, -1}}, int64[1] zero = {{0}}, int64[1] last = {{3}}>
+        <int64[4] by_heads = {{0, 0, -1, 8}}, int64[3] flat = {{0, 0, -1}},
+         int64[1] zero = {{0}}, int64[1] last = {{3}}>
         {{ {"".join(layer.format(i=i, next=i + 1) for i in layers)} }}""")
 
 

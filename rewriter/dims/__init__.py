@@ -1,6 +1,6 @@
 """Symbolic dims: integer expressions in a canonical form, and proofs that answer "no" when unsure."""
 
-from .expression import Dim, Kind, Size, TooComplexError, divide_exactly, product, symbol
+from .expression import Dim, Kind, Size, TooComplexError, UnknownTruthError, divide_exactly, product, symbol
 from .functions import broadcast, ceil_div, floor_div, maximum, minimum
 from .knowledge import ContradictionError, Knowledge, known
 from .parsing import StatementError, learn_statement, with_numbers
@@ -14,6 +14,7 @@ __all__ = [
     "Size",
     "StatementError",
     "TooComplexError",
+    "UnknownTruthError",
     "broadcast",
     "ceil_div",
     "divide_exactly",

@@ -37,6 +37,10 @@ class TooComplexError(Exception):
     """A dim grew past the limit. Whoever asked should treat it as unknown."""
 
 
+class UnknownTruthError(TooComplexError):
+    """A dim stands where Python wants true or false, and may be 0 or not."""
+
+
 class Kind(enum.Enum):
     POLYNOMIAL = "polynomial"
     SYMBOL = "symbol"
@@ -117,6 +121,11 @@ class Dim:
 
     def __lt__(self, other: Size) -> bool:
         return ACTIVE_KNOWLEDGE.get().at_most(self, other - 1)
+
+    def __bool__(self) -> bool:
+        if self > 0 or self < 0:
+            return True
+        raise UnknownTruthError(f"the dim {self} may be 0 or not: ask `dim > 0` for a proof, or `is None`")
 
     def __repr__(self) -> str:
         if self.kind is not Kind.POLYNOMIAL:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from ..dims import Size, symbol
+from ..dims import Dim, Size, symbol
 from ..graph.facts import UNKNOWN, Bounds, Facts
 from .registry import fresh
 
@@ -63,7 +63,8 @@ def with_dims(facts: Facts, change: Callable[[Size], Size]) -> Facts:
         return facts
     return facts._replace(
         shape=facts.shape and tuple(map(change, facts.shape)),
-        contents=facts.contents and _known_contents([item and change(item) for item in facts.contents]),
+        contents=facts.contents
+        and _known_contents([change(x) if type(x) is Dim else x for x in facts.contents]),
         element=facts.element and with_dims(facts.element, change),
         items=facts.items and tuple(with_dims(item, change) for item in facts.items),
         fractions=None,

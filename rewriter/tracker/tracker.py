@@ -68,10 +68,17 @@ class Tracker:
         self._memo, self._memo_version, self._born = {}, graph.knowledge.version, []
         self.may_not_run |= may_not_run
         token = ACTIVE_TRACKER.set(self)
+        outer_facts = {}
         try:
             with graph.knowledge.active():
+                # In here, values from outside are said in the terms that were learned in here.
+                for value in _captured(graph):
+                    if (shape := resolved(value.facts).shape) != value.facts.shape:
+                        outer_facts[value], value.facts = value.facts, value.facts._replace(shape=shape)
                 yield
         finally:
+            for value, facts in outer_facts.items():
+                value.facts = facts
             ACTIVE_TRACKER.reset(token)
             self._memo, self._memo_version, self.may_not_run, self._born = saved
 
@@ -270,6 +277,16 @@ class Tracker:
         return results
 
 
+def _captured(graph: Graph) -> set[Value]:
+    """The values of outer graphs that the graph's own nodes read."""
+    if graph.outer is None or graph.knowledge is graph.outer.knowledge:
+        return set()
+    read = {value for node in graph.nodes if node.graph is not None for value in node.inputs if value}
+    return {value for value in read if value.node is None or value.node.graph is not graph}.difference(
+        graph.inputs
+    )
+
+
 def _if_short(size: Size) -> Size:
     return size if isinstance(size, int) or size.kind is Kind.SYMBOL else VARYING
 
@@ -281,5 +298,5 @@ def resolved(facts: Facts) -> Facts:
     knowledge = known()
     if knowledge.is_resolved(facts.shape + facts.contents if facts.contents else facts.shape):
         return facts
-    contents = facts.contents and tuple(item and knowledge.resolve(item) for item in facts.contents)
+    contents = facts.contents and tuple(x if x is None else knowledge.resolve(x) for x in facts.contents)
     return facts._replace(shape=tuple(map(knowledge.resolve, facts.shape)), contents=contents)

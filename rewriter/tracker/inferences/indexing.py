@@ -64,7 +64,7 @@ def concat(node: Node, *parts: Facts) -> Facts:
         return Facts(dtype, shape)
     if len(shape) == 1:
         return with_contents(dtype, shape, [item for part in parts for item in entries(part) or ()])
-    arrays = [as_array(part) for part in parts if part.size]
+    arrays = [as_array(part) for part in parts if part.size != 0]
     return with_contents(dtype, shape, np.concatenate(arrays, axis).ravel().tolist() if arrays else [])
 
 

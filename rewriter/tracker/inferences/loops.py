@@ -74,7 +74,7 @@ def loop(
     flag = Facts(BOOL, flag_shape, bounds=TRUE if starts else None)
     (flag, *state), scanned = _fixed_point(tracker, body, [counter], [flag, *carried], [])
     most = limit.contents[0] if limit is not None and limit.contents else None
-    most = most and maximum(most, 0)
+    most = None if most is None else maximum(most, 0)
     if most is not None and range_of(flag) == TRUE:
         count = most
     else:
