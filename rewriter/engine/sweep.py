@@ -7,7 +7,7 @@ import time
 import warnings
 from typing import Any
 
-from ..dims import TooComplexError
+from ..dims import TooComplexError, UnknownTruthError
 from ..errors import RewriterError, RuleError
 from ..graph.nodes import Declined, Graph, Node, Value
 from ..operators import DIMS
@@ -153,8 +153,9 @@ class Sweeper:
                     self._warn_once(rule, f"The {rule} is declined at {node}: {refusal}.")
                 if self.watcher:
                     self.watcher(node, rule, refusal)
-            except TooComplexError:
-                pass
+            except TooComplexError as error:
+                if isinstance(error, UnknownTruthError) and rule in self.custom:
+                    raise RuleError(f"The {rule} failed at {node}: {error}.") from error
             except RewriterError:
                 raise
             except Exception as error:

@@ -56,6 +56,15 @@ def test_a_misspelt_attribute_is_an_error():
         optimize(parse(RELU), rules=[misspelt])
 
 
+def test_the_truth_of_a_dim_that_may_be_zero_is_an_error():
+    @rule("Relu(x)")
+    def if_filled(x):
+        return op.Abs(x) if x.shape[0] else None
+
+    with pytest.raises(RuleError, match="if_filled"):
+        optimize(parse(RELU), rules=[if_filled])
+
+
 def test_check_rule_runs_a_custom_operator_as_the_model_defines_it():
     text = """<ir_version: 8, opset_import: ["": 18, "acme": 1]>
     g (float[n] a, float[n] b) => (float[n] y) { y = Sub(a, b) }
