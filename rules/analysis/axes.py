@@ -56,18 +56,27 @@ def _moves(*ops: str) -> Callable[[Mover], Mover]:
 
 
 def _same_rank(node: Node, order: Order, *settings: Any, count: int = 1, **attributes: Any) -> Move:
-    """The first `count` operands are data, and these further operands and attributes replace the others."""
+    """The first `count` operands are data, and these further operands and attributes replace the others.
+
+    An operand that takes a new node is given as the function that makes it.
+    """
     need(all(op.is_available(x) for x in settings if isinstance(x, Value)), "an operand is computed later")
     outputs = len(node.outputs)
 
     def build(*data: Value) -> Any:
-        return op.node(node.op, *data, *settings, outputs=outputs, **{**node.attrs, **attributes})
+        operands = [*data, *(x() if callable(x) else x for x in settings)]
+        return op.node(node.op, *operands, outputs=outputs, **{**node.attrs, **attributes})
 
     return Move(node.inputs[:count], order, order, build)
 
 
 def _new_axes(axes: Sequence[int], order: Order) -> list[int]:
     return [order.index(axis % len(order)) for axis in axes]
+
+
+def _without(axes: Sequence[int], order: Order) -> Order:
+    left = [axis for axis in order if axis not in axes]
+    return tuple(map(sorted(left).index, left))
 
 
 def _need_spatial(axes: Sequence[int], order: Order) -> None:
@@ -98,13 +107,35 @@ def _all_along_axis(node: Node, order: Order, of_results: bool) -> Move:
     return _same_rank(node, order, count=len(node.inputs), axis=order.index(axis_of(node)))
 
 
-@_moves("Split", "TopK", "LpNormalization", "Gather", *SOFTMAXES)
+@_moves("Split", "TopK", "LpNormalization", *SOFTMAXES)
 def _first_along_axis(node: Node, order: Order, of_results: bool) -> Move:
-    axis = order.index(axis_of(node))
-    need(node.out.rank == node.inputs[0].rank, "it changes the rank")
+    axis = axis_of(node)
     if node.op in SOFTMAXES and op.opset < _SOFTMAX_ANY_AXIS_OPSET:
-        need(axis == axis_of(node) == len(order) - 1, "this opset flattens the later axes")
-    return _same_rank(node, order, *node.inputs[1:], axis=axis)
+        need(min(order[axis:]) == axis, "this opset takes all later axes as one")
+        return _same_rank(node, order, axis=axis)
+    return _same_rank(node, order, *node.inputs[1:], axis=order.index(axis))
+
+
+@_moves("Gather")
+def _gather(node: Node, order: Order, of_results: bool) -> Move:
+    indices, axis = node.inputs[1], axis_of(node)
+    need(indices.rank == 1 or not (indices.rank or of_results), "nothing says where the indices' axes go")
+    move = _same_rank(node, order, indices, axis=order.index(axis))
+    return move if indices.rank else move._replace(after=_without([axis], order))
+
+
+@_moves("MatMul", "LayerNormalization", "RMSNormalization")
+def _on_rows(node: Node, order: Order, of_results: bool) -> Move:
+    """The axes ahead of those that it works on may be in any order."""
+    weights, rank = node.inputs[1:], node.inputs[0].rank
+    first = rank - 1 if node.op == "MatMul" else axis_of(node)
+    need(len(order) == rank and order[first:] == tuple(range(first, rank)), "the rows would move")
+    ranks = [2] if node.op == "MatMul" else range(rank - first + 1)
+    need(
+        all(weight is None or weight.rank in ranks for weight in weights),
+        "the weights differ from row to row",
+    )
+    return _same_rank(node, order, *weights)
 
 
 @_moves("CumSum")
@@ -122,19 +153,32 @@ def _slice(node: Node, order: Order, of_results: bool) -> Move:
 
 @_moves("Pad")
 def _pad(node: Node, order: Order, of_results: bool) -> Move:
-    amounts, listed = node.inputs[1].contents, node.operand(3)
-    axes = range(len(order)) if listed is None else [axis % len(order) for axis in integers_of(listed)]
-    sides = dict(zip(axes, amounts)), dict(zip(axes, amounts[len(axes) :]))
+    pads, listed, rank = node.inputs[1], node.operand(3), len(order)
+    axes = range(rank) if listed is None else integers_of(listed)
     if node.attrs["mode"] != "constant":
-        _need_spatial([axis for side in sides for axis, amount in side.items() if amount != 0], order)
-    return _same_rank(node, order, [side.get(axis, 0) for side in sides for axis in order], node.operand(2))
+        _need_spatial([axis for axis, amount in zip([*axes, *axes], pads.contents) if amount != 0], order)
+    if listed is not None:
+        return _same_rank(node, order, pads, node.operand(2), _new_axes(axes, order))
+    return _same_rank(node, order, _picked(pads, (*order, *(rank + axis for axis in order))), node.operand(2))
 
 
 @_moves("Tile", "Expand")
 def _repetition(node: Node, order: Order, of_results: bool) -> Move:
     need(node.out.rank == len(order), "it adds axes")
-    counts = node.inputs[1].contents
-    return _same_rank(node, order, reordered((1,) * (len(order) - len(counts)) + counts, order))
+    counts = node.inputs[1]
+    if counts.shape == (len(order),):
+        return _same_rank(node, order, _picked(counts, order))
+    return _same_rank(
+        node, order, reordered((1,) * (len(order) - len(counts.contents)) + counts.contents, order)
+    )
+
+
+def _picked(vector: Value, places: Order) -> Any:
+    """These elements of an operand that has a number for each axis."""
+    contents = vector.facts.contents
+    if contents is not None and None not in contents:
+        return reordered(contents, places)
+    return functools.partial(op.Gather, vector, places) if op.is_available(vector) else vector
 
 
 @_moves("Resize")
@@ -158,8 +202,7 @@ def _reduction(node: Node, order: Order, of_results: bool) -> Move:
     need(axes and (keeps_dims or not of_results), "nothing says where the reduced axes go")
     moved = sorted(_new_axes(axes, order))
     move = _same_rank(node, order, axis=moved[0]) if "axis" in node.attrs else _same_rank(node, order, moved)
-    left = [axis for axis in order if keeps_dims or axis not in axes]
-    return move._replace(after=tuple(map(sorted(left).index, left)))
+    return move if keeps_dims else move._replace(after=_without(axes, order))
 
 
 @_moves(*VIEWS)

@@ -168,7 +168,7 @@ def _followed(source: Shape, steps: tuple[Step, ...]) -> list[Factor] | None:
         if kind == "Transpose":
             axes = [axes[axis] for axis in perm]
         for axis, old, new in zip(axes, padded, shape) if kind != "Transpose" else ():
-            if not (times := divide_exactly(new, old)):
+            if (times := divide_exactly(new, old)) is None or times == 0:
                 return None
             axis[:0] = [Factor(times, None)] * (times != 1)
         factors = joined([factor for axis in axes for factor in axis])

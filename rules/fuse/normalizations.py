@@ -97,14 +97,11 @@ def scale_after_normalizing(y: Value, factor: Unshared, gain: Constant, root: Va
     return op.Mul(op.Div(y, root), gain)
 
 
-@rule("View(norm := InstanceNormalization(View(x, *_), scale, bias, **_), *_)", phase=Phase.FUSE)
-def drop_views_around_instance_norm(norm: Unshared, x: Value, scale: Value, bias: Value, out: Value) -> Value:
-    """An instance norm takes any number of axes behind the channels."""
-    need(
-        x.rank > 2 and x.shape == out.shape and x.shape[:2] == norm.shape[:2],
-        "the views regroup the channels",
-    )
-    return op.like(norm.producer, x, scale, bias)
+@rule("InstanceNormalization(view := View(x, *_), scale, bias, **_)", phase=Phase.FUSE)
+def normalize_ahead_of_view(view: Unshared, x: Value, scale: Value, bias: Value, out: Value) -> Value:
+    """An instance norm needs no further axes behind the channels, so the view can meet its inverse."""
+    need(2 < x.rank < view.rank and x.shape[:2] == view.shape[:2], "the view does something else")
+    return reshape(op.like(out.producer, x, scale, bias), out.shape)
 
 
 @rule("x * factor + (bias - (mean := ReduceMean(x, *_)) * factor)", phase=Phase.FUSE)

@@ -45,6 +45,9 @@ class Charge(NamedTuple):
 @rule("Transpose(x, perm=_)", group="transposes", phase=Phase.POLISH)
 def choose_layout(x: Value, out: Value) -> dict[Value, Value] | None:
     """The operators around a Transpose take the layout of its other side, where fewer Transposes remain."""
+    # Attention is full of these. Another Transpose that one could cancel against finds the same region.
+    if len(out.uses) == 1 and (user := out.users[0]).op == "MatMul" and not user.inputs[1].is_constant:
+        return None
     order = tuple(order_of(out.producer))
     for start, wanted in ((x, order), (out, inverse(order))):
         region = Region(start, wanted, out.producer)

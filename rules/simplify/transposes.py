@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from rewriter import ELEMENTWISE, VIEWS, Node, Phase, Unshared, Value, need, op, product, reshape, rule
+from rewriter import ELEMENTWISE, VIEWS, Ints, Node, Phase, Unshared, Value, need, op, product, reshape, rule
 
-from ..analysis.cuts import order_of
+from ..analysis.cuts import axis_of, order_of
 from ..analysis.index_maps import IndexMap, broadcast_across_view, index_maps
 
 MAX_REGION = 16
@@ -42,6 +42,36 @@ def transpose_of_unit_axes(x: Value, out: Value) -> Value:
         "the view would be dynamic",
     )
     return result
+
+
+@rule("Transpose(wide := Unsqueeze(x, added), perm=_)", phase=Phase.POLISH)
+def transpose_before_unsqueezing(x: Value, wide: Unshared, added: Ints, out: Value) -> Value:
+    """The input of a residual block is transposed as it is, so that the sum can take that layout too."""
+    need(any(user.op == "Add" for user in x.users), "nothing else could use the Transpose")
+    kept = [axis for axis in range(wide.rank) if axis not in {axis % wide.rank for axis in added}]
+    order = order_of(out.producer)
+    moved = op.Transpose(x, perm=[kept.index(axis) for axis in order if axis in kept])
+    return op.Unsqueeze(moved, [place for place, axis in enumerate(order) if axis not in kept])
+
+
+@rule("Split(stack := Transpose(*_), *_)", phase=Phase.POLISH)
+def split_without_stacking(stack: Unshared, outs: list[Value]) -> dict[Value, Value] | None:
+    """Parts that are stacked only to be taken apart and squeezed are cut from an axis that they have anyway."""
+    axis = axis_of(outs[0].producer)
+    shape = (*stack.shape[:axis], *stack.shape[axis + 1 :])
+    need(len(outs) == stack.shape[axis] and all(len(part.uses) == 1 for part in outs), "it is not unstacked")
+    squeezed = [part.users[0] for part in outs]
+    need(all(node.op in VIEWS and node.out.shape == shape for node in squeezed), "a part keeps its axis")
+    others = [other for other in range(stack.rank) if other != axis]
+    for place, size in enumerate(shape):
+        if isinstance(size, int):
+            beside = op.Transpose(stack, perm=[*others[:place], axis, *others[place:]])
+            joined = reshape(beside, (*shape[:place], len(outs) * size, *shape[place + 1 :]))
+            for index_map, run in index_maps(joined):
+                if len(run) > 2 and index_map.cost <= len(_dying(run)) - 2:
+                    parts = op.Split(index_map.build(), [size] * len(outs), axis=place, outputs=len(outs))
+                    return {node.out: part for node, part in zip(squeezed, parts)}
+    return None
 
 
 @rule("View(inner := (Elementwise | Clip | Softmax)(*_), *_)", phase=Phase.POLISH)

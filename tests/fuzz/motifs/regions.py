@@ -11,7 +11,7 @@ from .registry import motif, wander
 
 def _next(g: Builder, x: Value, others: list[Value]) -> Value:
     axis = g.randrange(x.rank)
-    match g.randrange(9):
+    match g.randrange(10):
         case 0 | 1:
             return g.elementwise(g.choice(["Add", "Mul", "Sub"]), x, g.choice(others))
         case 2:
@@ -23,6 +23,8 @@ def _next(g: Builder, x: Value, others: list[Value]) -> Value:
             return ops.reduce(g.choice(["ReduceSum", "ReduceMax"]), x, some_axes(g, x.rank), g.chance(0.8))
         case 5:
             return ops.softmax(x, axis)
+        case 6:
+            return ops.linear(x, x.shape[-1])
     return wander(g, x, g.choice(["any", "slices", "padding", "growing", "views"]))
 
 
@@ -42,3 +44,20 @@ def region_between_transposes(g: Builder) -> None:
                     back = ops.transpose(y, [perm.index(axis) for axis in range(y.rank)])
                     if g.chance(0.3):  # a layer that needs the first layout, as in a residual block
                         values.append(ops.transpose(ops.linear(back, back.shape[-1]), perm))
+
+
+@motif()
+def residual_around_unsqueeze(g: Builder) -> None:
+    """As tf2onnx spells a block around a 1-D convolution."""
+    x = g.tensor(g.float_type, (*g.shape(2), 3))
+    y = ops.transpose(g.maybe_shared(ops.unsqueeze(x, [1])), [0, 3, 1, 2])
+    x + ops.transpose(ops.squeeze(ops.softmax(y, 3), [2]), [0, 2, 1])
+
+
+@motif()
+def unstack_heads(g: Builder) -> None:
+    batch, length, count = g.dim(), g.dim(), g.randint(2, 3)
+    x = ops.reshape(g.tensor(g.float_type, (batch, length, count * 4)), (batch, length, count, 2, 2))
+    stack = ops.transpose(x, g.near([2, 0, 3, 1, 4], [2, 0, 1, 4, 3]))
+    for part in ops.split(stack, 0, [1] * count):
+        ops.squeeze(g.maybe_shared(part), [0])

@@ -65,10 +65,10 @@ scale_after_normalizing
 + {X} | {root()} f = Div(W[4], r); a = Mul(x, f); y = MatMul(a, W[4,2])
 - {X}, float[B,S,4] w | {root()} f = Div(W[4], r); y = Mul(w, f)
 - {X} | {root(epsilon="-0.1")} f = Div(W[4], r); y = Mul(x, f)
-drop_views_around_instance_norm
+normalize_ahead_of_view
 + float[B,3,T] x | a = Unsqueeze(x, [2]); n = InstanceNormalization(a, W[3], W[3]); y = Squeeze(n, [2])
   | InstanceNormalization
-- float[B,4,3] x | a = Reshape(x, [0,2,6]); n = InstanceNormalization(a, W[2], W[2]); y = Reshape(n, [0,4,3])
+- float[B,4,3] x | a = Reshape(x, [0,2,2,3]); n = InstanceNormalization(a, W[2], W[2]); y = Reshape(n, [0,4,3])
 center_before_scaling
 + {X} | {TENSORFLOW} | LayerNormalization
 - {X} | {TENSORFLOW}; z = Neg(f)

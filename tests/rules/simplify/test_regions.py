@@ -12,6 +12,8 @@ from rewriter.testing import operators
 X, W = "float[B,4,H,3] x", "float[B,4,H,3] w"
 LAST, FIRST = "Transpose<perm=[0,2,3,1]>", "Transpose<perm=[0,3,1,2]>"
 A, B, Y = f"a = {LAST}(x);", f"b = {LAST}(w);", f"y = {FIRST}(r)"
+SWAP = "Transpose<perm=[1,0,2]>"
+STACK = "a = Reshape(x, [0,0,2,2,3]); t = Transpose<perm=[2,0,3,1,4]>(a); p, q = Split(t, [1,1]);"
 ZERO = "o = Cast<to=3>(0);"
 SCALES = "s = Constant<value=float[4]{1,2,2,1}>();"
 
@@ -48,13 +50,27 @@ choose_layout
 + {X} | {A} r = Tanh(a); y = Transpose(r) | Tanh Transpose
 - {X} | {A} y = Tanh(a)
 - {X} | {A} y = ReduceSum<keepdims=0>(a, [0])
-- {X} | {A} r = Softmax<axis=1>(a); {Y} | @11
+- {X} | {A} r = Softmax<axis=3>(a); {Y} | @11
 - {X} | {A} r = Reshape(a, [0,0,12,1]); {Y}
-- {X}, int64[1] p | {A} q = Abs(p); n = Concat<axis=0>(q, [1,1,1]); r = Tile(a, n); {Y}
++ {X}, int64[1] p | q = Abs(p); n = Concat<axis=0>(q, [1,2,1]); {A} r = Tile(a, n); {Y} | Abs Concat Gather Tile
++ {X} | {A} y = Gather<axis=3>(a, 1) | Gather
++ {X} | a = Transpose<perm=[0,1,3,2]>(x); r = Softmax<axis=2>(a); y = Transpose<perm=[0,1,3,2]>(r) | Softmax @11
++ float[T,B,4] x | a = {SWAP}(x); n = LayerNormalization(a, W[4]); r = MatMul(n, W[4,4]); y = {SWAP}(r)
+  | LayerNormalization MatMul
+- float[3,B,4] x | a = {SWAP}(x); r = LayerNormalization(a, W[3,4]); y = {SWAP}(r)
+- float[3,2,4] x | a = {SWAP}(x); r = MatMul(a, W[2,4,4]); y = {SWAP}(r)
 - float[2,1,3] x, float[2,5,1] w | a = Transpose(x); b = Transpose(w); y = Add(a, b)
 - float[B,3,2,4] x | a = {FIRST}(x); s = Constant<value=float[4]{{1,1,2,2}}>(); r = Resize(a, "", s); y = {LAST}(r)
 - {X}, {W} | {A} {B} {ZERO} s = Add(a, b); q = QuantizeLinear(s, 0.1, o); d = DequantizeLinear(q, 0.1, o);
   y = MatMul(d, W[4,2])
+transpose_before_unsqueezing
++ float[B,T,4] x | u = Unsqueeze(x, [1]); t = {FIRST}(u); k = Conv(t, W[4,4,1,1]); s = Squeeze(k, [2]);
+  e = Tanh(s); l = Transpose<perm=[0,2,1]>(e); a = Add(x, l); y = Transpose<perm=[0,2,1]>(a)
+  | Transpose Unsqueeze Conv Squeeze Tanh Add
+- float[B,T,4] x | u = Unsqueeze(x, [1]); y = {FIRST}(u)
+split_without_stacking
++ float[B,S,12] x | {STACK} y = Squeeze(p, [0]); z = Squeeze(q, [0]) | Reshape Transpose Split
+- float[B,S,12] x | {STACK} y = Squeeze(p, [0]); z = Neg(q)
 """)
 def test_rule(case):
     check(case)
