@@ -37,10 +37,15 @@ NOT_EXPORTABLE = (
     "cohere_traced",  # the tracing exporter fails on it
     *variants("gemma2_dynamo gptj_traced", "sdpa"),  # transformers offers eager attention only
 )
+CHANNELS_LAST = [
+    *variants("convnext efficientnet mobilenet tagger unet upscaler vit", "keras"),
+    *variants("decoder mixer resnet unet", "flax"),
+]
 SUITES = {
     "corpus": sorted(CORPUS),
     "architectures": [name for name in ARCHITECTURES if not name.startswith(NOT_EXPORTABLE)],
     "others": variants("convnext efficientnet lstm unet wav2vec2", "dynamo traced"),
+    "channels_last": CHANNELS_LAST,
     "large": ["smollm2"],
 }
 
@@ -74,7 +79,8 @@ def export(names: list[str], folder: Path, older: bool) -> None:
         if not packages.exists():
             pip("install", "--target", packages, OLDER_TRANSFORMERS)
         environment["PYTHONPATH"] = str(packages)
-    command = [sys.executable, "-m", "benchmarks.export", folder.resolve(), *names]
+    exporter = "channels_last" if names[0] in CHANNELS_LAST else "export"
+    command = [sys.executable, "-m", f"benchmarks.{exporter}", folder.resolve(), *names]
     if subprocess.run(command, env=environment, cwd=Path(__file__).parents[1]).returncode:
         sys.exit("Not every model could be exported. Is benchmarks/requirements.txt installed?")
 
