@@ -13,6 +13,7 @@ from ..targets import PORTABLE
 from .bundle import Bundle
 from .constants import Constants
 from .downgrading import gap_at
+from .facts import INT64
 from .nodes import Graph, Node
 from .tensors import Tensor
 
@@ -52,7 +53,8 @@ class Model:
         """What the target or its opset lacks of a node, in words. None if it runs the node."""
         if not self.target.has_gaps or node.op == DIMS:
             return None
-        dtypes = [x.dtype for x in (*node.inputs, *node.outputs) if x]
+        # Constant shapes, axes and indices are int64 by the specification, and nothing is computed with them.
+        dtypes = [x.dtype for x in (*node.inputs, *node.outputs) if x and not (x.tensor and x.dtype == INT64)]
         return self.target.gap(node.op, _details(node), dtypes) or gap_at(node, self.final_opset)
 
     def admits(self, key: str, attributes: Collection[str] = (), dtype: int = 0) -> bool:

@@ -5,11 +5,25 @@ from __future__ import annotations
 import functools
 
 import ml_dtypes
-from onnx import helper
+from onnx import TensorProto, helper
 
 from rewriter import Value, need, op
 
 from . import lowering
+
+
+@lowering(
+    "(Elementwise | Reduce | Softmax | LogSoftmax | LayerNormalization | MatMul | Gemm | Conv)(*operands, **_)"
+)
+def compute_half_in_float32(operands: list[Value | None], out: Value) -> Value:
+    """An operator that lacks only float16 computes in float32, between Casts."""
+    node, half = out.producer, TensorProto.FLOAT16
+    need(node.op != "Cast" and op.target.gap(node.op, (), [half]), "the target has it in float16")
+    need(not op.target.gap(node.op, (), [TensorProto.FLOAT]), "the target lacks it in float32 too")
+    result = op.like(
+        node, *(op.Cast(x, to=TensorProto.FLOAT) if x and x.dtype == half else x for x in operands)
+    )
+    return result if result.dtype == out.dtype else op.Cast(result, to=out.dtype)
 
 
 @lowering("(Sum | Mean)(*terms)")

@@ -84,6 +84,12 @@ def lower_gelu(x: Value, approximate: str) -> Value:
     return op.Mul(op.Mul(x, 0.5), op.Add(curve, 1))
 
 
+@lowering("HardSwish(x)")
+def lower_hard_swish(x: Value) -> Value:
+    """HardSwish gates x by a clipped line. Runtimes fuse this form, and not the one with HardSigmoid."""
+    return op.Mul(x, op.Div(op.Clip(op.Add(x, 3), 0, 6), 6))
+
+
 @lowering("Softplus(x)")
 def lower_softplus(x: Value) -> Value:
     """Softplus is Relu and a correction that cannot overflow."""

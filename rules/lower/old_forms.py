@@ -19,14 +19,14 @@ QUANTIZERS = "(QuantizeLinear | DequantizeLinear)"
 @lowering(f"({' | '.join(WITH_AXIS)})(*operands, **attributes)")
 def count_axis_from_the_front(operands: list[Value], attributes: Mapping[str, Any], outs: list[Value]) -> Any:
     """Before opset 11 an axis is not negative."""
-    need(attributes.get("axis", 0) < 0, "it is not negative")
+    need(attributes.get("axis", 0) < 0 and _is_before(11), "it is not negative, or may be")
     return _with(outs, operands, attributes, axis=attributes["axis"] + operands[0].rank)
 
 
 @lowering("(Squeeze | Unsqueeze | Reduce)(x, axes, **_)", "Slice(x, _, _, axes, _)")
 def count_axes_from_the_front(x: Value, axes: Ints, out: Value) -> Value:
     """Before opset 11 no axis in a list is negative."""
-    need(min(axes, default=0) < 0, "none is negative")
+    need(min(axes, default=0) < 0 and _is_before(11), "none is negative, or they may be")
     node, rank = out.producer, out.rank if out.op == "Unsqueeze" else x.rank
     operands, place = list(node.inputs), 3 if out.op == "Slice" else 1
     operands[place] = op.integers([axis % rank for axis in axes], operands[place].dtype)
@@ -38,7 +38,7 @@ def count_indices_from_the_front(
     x: Value, indices: Value, rest: list[Value], attributes: Mapping[str, Any], out: Value
 ) -> Value:
     """Before opset 11 an index is not negative."""
-    need(indices.bounds.low < 0, "none is negative")
+    need(indices.bounds.low < 0 and _is_before(11), "none is negative, or they may be")
     wrapped = op.Where(op.Less(indices, 0), op.Add(indices, x.shape[attributes["axis"]]), indices)
     return op.like(out.producer, x, op.Abs(wrapped), *rest)  # Abs shows that none is left
 
@@ -119,7 +119,7 @@ def resize_by_whole_factors(
     x: Value, scales: Value | None, sizes: Value | None, attributes: Mapping[str, Any], out: Value
 ) -> Value:
     """To repeat each pixel is the same from the corner as from the center, and old opsets know the corner."""
-    need((op.target.opset or op.opset) < 11, "the opset knows both")
+    need(_is_before(11), "the opset knows both")
     how = attributes["coordinate_transformation_mode"], attributes["nearest_mode"]
     is_centered = how[0] in ("half_pixel", "pytorch_half_pixel") and how[1].startswith("round")
     need(
@@ -142,9 +142,13 @@ def give_resize_empty_operands(
     x: Value, region: Value | None, scales: Value | None, sizes: Value | None, attributes: Mapping[str, Any]
 ) -> Value:
     """Before opset 13 a Resize takes empty tensors for the operands that it does not use."""
-    need(region is None or scales is None, "none is omitted")
+    need(None in (region, scales) and _is_before(13), "none is omitted, or they may be")
     empty = op.constant([], TensorProto.FLOAT)
     return op.Resize(x, region or empty, scales or empty, sizes, **attributes)
+
+
+def _is_before(opset: int) -> bool:
+    return (op.target.opset or op.opset) < opset
 
 
 def _with(outs: list[Value], operands: list[Value], attributes: Mapping[str, Any], **changes: Any) -> Any:

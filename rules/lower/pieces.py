@@ -6,10 +6,12 @@ import itertools
 
 from onnx import TensorProto
 
-from rewriter import Ints, Value, need, op, static
+from rewriter import Constant, Ints, Value, need, op, static
 
 from . import lowering
 from .reshapes import END
+
+MAX_SLICES = 8
 
 
 @lowering("Split(x, None, axis=axis, num_outputs=_)")
@@ -45,6 +47,15 @@ def lower_slice(x: Value, starts: Ints, ends: Ints, axes: Ints | None, steps: In
         need(step > 0 or (-size <= start and end < size), "runtimes disagree on such a range")
         x = op.Gather(x, op.constant(range(size)[start:end:step], TensorProto.INT64), axis=axis)
     return x
+
+
+@lowering("Gather(x, indices, axis=axis)")
+def lower_gather(x: Value, indices: Constant, axis: int) -> Value:
+    """A Gather of a few fixed indices joins a Slice for each."""
+    need(indices.rank <= 1 and 0 < indices.array.size <= MAX_SLICES, "it has many indices")
+    parts = [op.Slice(x, [i], [i + 1 or END], [axis]) for i in indices.array.ravel().tolist()]
+    joined = op.Concat(*parts, axis=axis) if len(parts) > 1 else parts[0]
+    return joined if indices.rank else op.Squeeze(joined, [axis])
 
 
 @lowering("Pad(x, pads, value, axes, mode=mode)")

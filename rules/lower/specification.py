@@ -15,7 +15,7 @@ from . import lowering
 from .pieces import lower_split
 
 # Those whose bodies agree with their kernels on all inputs. Softplus's overflows, for one.
-EXACT = """Attention Celu CenterCropPad Elu GeGLU HardSigmoid HardSwish LeakyRelu Mish NegativeLogLikelihoodLoss PRelu
+EXACT = """Attention Celu CenterCropPad Elu GeGLU HardSigmoid LeakyRelu Mish NegativeLogLikelihoodLoss PRelu
     ReduceL1 ReduceL2 ReduceLogSum ReduceSumSquare RotaryEmbedding Selu Shrink SoftmaxCrossEntropyLoss Softsign
     SpaceToDepth SwiGLU Swish ThresholdedRelu""".split()
 
@@ -44,7 +44,7 @@ def _with_infinite_floor(mask: Value) -> Value:
 
 def _body(node: Node) -> tuple[FunctionProto, Mapping[str, Any]]:
     """The function for this node's attributes and types, at the newest opset that the model has."""
-    schema = onnx.defs.get_schema(node.op, op.opset)
+    schema: Any = onnx.defs.get_schema(node.op, op.opset)  # onnx's stubs lack what concerns functions
     if not (schema.has_function or schema.has_context_dependent_function):
         schema = onnx.defs.get_schema(node.op)
     plain, fitted = schema.function_opset_versions, schema.context_dependent_function_opset_versions

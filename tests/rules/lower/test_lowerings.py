@@ -13,6 +13,9 @@ from rule_tables import cases, check
 from rewriter import OptionError
 
 TABLE = """
+compute_half_in_float32
++ float16[N,3] x | y = Softmax(x) | !Softmax(float16) Cast Softmax Cast
+- float16[N,3] x | y = Softmax(x) | !Softmax
 lower_sum
 + float[N,3] a, float[3] b, float[N,1] c | y = Sum(a, b, c) | !Sum Add Add
 + float[N,3] a, float[3] b | y = Mean(a, b) | @8 >7
@@ -77,6 +80,8 @@ lower_group_normalization
 lower_gelu
 + float[N] x | y = Gelu(x); z = Gelu<approximate="tanh">(x) | @20 >13
 x float[N] x | y = Gelu(x) | @20 >13 !Erf
+lower_hard_swish
++ float[N] x | y = HardSwish(x) | >11
 lower_softplus
 + float[N] x | a = Mul(x, 200.0); y = Softplus(a) | !Softplus
 move_softmax_axis_last
@@ -124,6 +129,9 @@ drop_unit_steps
 lower_slice
 + float[N,5] x | y = Slice(x, [-1], [-9], [1], [-2]) | >9 Gather
 x float[N,5] x | y = Slice(x, [0], [9], [0], [2]) | >9
+lower_gather
++ float[N,5] x | y = Gather<axis=1>(x, [-1,0,2]); z = Gather<axis=-1>(x, 3) | !Gather
+x float[N,5] x, int64[2] i | y = Gather<axis=1>(x, i) | !Gather
 pad_all_axes
 + float[N,3,4] x | y = Pad(x, [1,2,0,1], 0.5, [-1,0]) | >10 Pad
 lower_wrapping
@@ -165,7 +173,7 @@ resize_by_whole_factors
 x float[1,2,3,4] x | y = Resize(x, "", "", [1,2,6,7]) | >10
 
 lower_by_specification
-+ float[N] x | y = HardSwish(x); z = Mish(x) | >13
++ float[N] x | y = Celu(x); z = Mish(x) | >11
 + float[N] x | y = Elu<alpha=0.5>(x); z = LeakyRelu(x) | @11 !Elu !LeakyRelu
 + float[B,4,S,2] q, float[B,2,T,2] k, float[B,2,T,2] v, bool[S,T] m | y = Attention(q, k, v, m) | @23 >13 finite
 + float[B,S,4] q | y = Attention<q_num_heads=2, kv_num_heads=2, is_causal=1>(q, q, q) | @23 !Attention finite
