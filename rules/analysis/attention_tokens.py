@@ -47,7 +47,8 @@ def are_of_the_same_tokens(q: Value, transposed_k: Value, v: Value) -> bool:
             node = tokens.value.producer
             if _is_projection(node):
                 rows = product(tokens.value.shape[:-1])
-                need(divide_exactly(rows, tokens.outer * tokens.length) and not node.attrs.get("transA"))
+                need(divide_exactly(rows, tokens.outer * tokens.length) not in (None, 0))
+                need(not node.attrs.get("transA"))
                 sources.add(tokens._replace(value=node.inputs[0]))
             else:
                 pending += [earlier for earlier in _operands(tokens) if earlier not in pending]

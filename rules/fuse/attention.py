@@ -78,10 +78,6 @@ def _shape_of_scores(block: Block) -> tuple[Size, ...]:
 
 def _by_head(x: Value, scores: Value, batch: Size, heads: Size, may_share: bool = True) -> Value:
     """An operand of a product with `scores`' leading axes, as [batch, heads, rows, columns]."""
-    if x.node is None:
-        x = op.Identity(
-            x
-        )  # in a branch, only a new value's shape tells what the branch knows of an input's dims
     own = (1,) * (scores.rank - x.rank) + x.shape[:-2]
     leading = scores.shape[:-2]
     if own != leading:  # MatMul broadcasts it over the last of the leading axes, so groups of heads share it

@@ -1,7 +1,5 @@
 """Residuals ahead of a LayerNormalization, for runtimes that would join the two into a slower kernel."""
 
-from onnx import TensorProto
-
 from rewriter import Phase, Unshared, Value, need, op, rule
 
 
@@ -11,5 +9,5 @@ def sum_residual_before_normalization(
 ) -> Value:
     """A residual that only a LayerNormalization reads is a Sum, which runtimes do not fuse with it."""
     need(not a.is_constant and not b.is_constant and a.shape == b.shape, "it is not a residual")
-    need(total.dtype == TensorProto.FLOAT and total.rank == 3, "only float32 sequences are fused")
+    need(total.rank == 3, "only sequences are fused")
     return op.like(out.producer, op.Sum(a, b), *rest)
