@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from rewriter import Declined, Phase, Unshared, Value, need, op, rule, static
+from rewriter import Declined, Phase, Size, Unshared, Value, need, op, rule, static
 
 from ..analysis.cuts import LAYOUTS, axis_ahead, cuts_of, laid_out, padding_of, taken
 
@@ -52,13 +52,17 @@ def fold_pad_into_pool(padded: Value, attributes: Any, out: Value) -> Value:
     return op.AveragePool(x, **merged | {"count_include_pad": 1})
 
 
-@rule("Slice(whole := (Conv | ConvTranspose)(*operands, **attributes), *_)", phase=Phase.FUSE)
-def fold_crop_into_conv(whole: Unshared, operands: list[Value], attributes: Any, out: Value) -> Value:
+@rule("Slice(whole := (Conv | ConvTranspose)(x, *weights, **attributes), *_)", phase=Phase.FUSE)
+def fold_crop_into_conv(
+    whole: Unshared, x: Value, weights: list[Value], attributes: Any, out: Value
+) -> Value:
     """Cutting off a convolution's border is less padding, and for a transposed one more."""
     need(attributes["auto_pad"] in ("NOTSET", "VALID"), "it computes its own padding")
     need("output_shape" not in attributes, "it computes its own padding")
     count = whole.rank - 2
     pads, strides = list(attributes.get("pads") or [0] * 2 * count), attributes.get("strides") or [1] * count
+    if whole.op == "Conv" and (amounts := _computed_padding(x)):
+        x, pads = x.producer.inputs[0], [own + amount for own, amount in zip(pads, amounts)]
     for axis, cut in cuts_of(out.producer).items():
         if cut.step == 1 and out.shape[axis] == whole.shape[axis]:
             continue
@@ -66,11 +70,24 @@ def fold_crop_into_conv(whole: Unshared, operands: list[Value], attributes: Any,
         first, length = taken(whole.shape[axis], cut)
         need(length > 0, "a convolution cannot give an empty image")
         factor = 1 if whole.op == "ConvTranspose" else -strides[axis - 2]
-        pads[axis - 2] += factor * static(first)
-        pads[axis - 2 + count] += factor * static(whole.shape[axis] - first - length)
-    need(min(pads) >= 0, "it cuts off more than the padding gave")
+        pads[axis - 2] += factor * first
+        pads[axis - 2 + count] += factor * (whole.shape[axis] - first - length)
+    need(min(map(static, pads)) >= 0, "it cuts off more than the padding gave")
     padded: dict[str, Any] = {**attributes, "auto_pad": None, "pads": pads}
-    return op.node(whole.producer.op, *operands, **padded)
+    return op.node(whole.producer.op, x, *weights, **padded)
+
+
+def _computed_padding(x: Value) -> tuple[Size, ...]:
+    """The zeros around the spatial axes, if x is a Pad by amounts that depend on dims, as for space to batch."""
+    node = x.node
+    if node is None or node.op != "Pad" or node.attrs["mode"] != "constant" or node.operand(3):
+        return ()
+    amounts, fill = node.inputs[1].facts.contents or (), node.operand(2)
+    known = tuple(amount for amount in amounts if amount is not None and amount >= 0)
+    is_spatial = len(known) == 2 * x.rank and all(size == 0 for size in known[:2] + known[x.rank :][:2])
+    return (
+        known[2 : x.rank] + known[x.rank + 2 :] if is_spatial and (fill is None or fill.scalar == 0) else ()
+    )
 
 
 def _padding_in(value: Value, depth: int = 0) -> Padding:

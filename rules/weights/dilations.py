@@ -2,15 +2,31 @@
 
 from __future__ import annotations
 
+from itertools import permutations
 from typing import Any
 
-from rewriter import Node, Phase, Unshared, Value, need, op, product, reshape, rule, static
+from rewriter import (
+    Declined,
+    Ints,
+    Node,
+    Phase,
+    Size,
+    Unshared,
+    Value,
+    need,
+    op,
+    product,
+    reshape,
+    rule,
+    static,
+)
 
 from ..analysis.cuts import LAYOUTS
 from ..analysis.formulas import sole_user
 from ..analysis.index_maps import Factor, IndexMap, index_map, joined
 
 SHUFFLES = LAYOUTS | {"SpaceToDepth", "DepthToSpace"}
+FAR = 2**31 - 1  # an end that means the whole axis
 MAX_SHUFFLES = 3  # on either side: any run of views and Transposes has become as short
 
 
@@ -42,6 +58,37 @@ def dilate_conv(x: Unshared, weights: list[Value], attributes: Any, out: Value) 
     need(result.source is y, "the shuffle cannot be followed")
     need(image.cost + result.cost < len(ahead) + len(behind), "it would take as many nodes")
     return {behind[-1].out: result.build()}
+
+
+@rule("Slice(x, starts, ends := (Concat | Add)(*_), axes, steps)", group="convolutions", phase=Phase.FUSE)
+def settle_crop_amounts(x: Value, starts: Value, ends: Value, axes: Ints, steps: Ints | None) -> Value:
+    """Batch to space crops n up to `-n if n else far`, which is the axis' length less n."""
+    need(ends.facts.contents is None or None in ends.facts.contents, "the ends are known")
+    parts = ends.producer.inputs if ends.op == "Concat" else [ends]
+    need(set(steps or [1]) == {1} and len(parts) == len(axes), "it is no crop")
+    amounts = [_cropped(end) for end in parts]
+    need(all(0 <= n <= x.shape[axis] for n, axis in zip(amounts, axes)), "it may crop more than there is")
+    return op.Slice(x, starts, [x.shape[axis] - n for n, axis in zip(amounts, axes)], axes)
+
+
+def _cropped(end: Value) -> Size:
+    """The n in `n * -Cast(Not(n == 0)) + far * Cast(n == 0)`."""
+    for scaled, far in permutations(_operands(end, "Add")):
+        for n, minus in permutations(_operands(scaled, "Mul")):
+            for limit, flag in permutations(_operands(far, "Mul")):
+                if minus.op == "Neg" and flag.op == "Cast" and (limit.scalar or 0) >= FAR:
+                    (is_zero,) = _operands(flag, "Cast")
+                    (is_set,) = _operands(minus.producer.inputs[0], "Cast")
+                    need(_operands(is_set, "Not") == [is_zero], "an end is no crop")
+                    sides = {side.contents for side in _operands(is_zero, "Equal")}
+                    need(sides == {n.contents, (0,)} and end.shape == (1,), "an end is no crop")
+                    return n.contents[0]
+    raise Declined("an end is no crop")
+
+
+def _operands(value: Value, key: str) -> list[Value]:
+    need(value.op == key, "an end is no crop")
+    return value.producer.inputs
 
 
 def _shuffles_ahead(x: Value) -> list[Node]:

@@ -103,12 +103,12 @@ def _need_foldable(affine: Affine, out: Value) -> None:
 
 
 def _ends_composite(value: Value) -> bool:
-    """Whether this is the scale or bias of a spelled-out normalization, or the half of a Gelu."""
+    """Whether this is the scale or bias of a spelled-out normalization of rows, or the half of a Gelu."""
     operands = [value]
     for _ in range(3):
         nodes = (value.producer for value in operands if value.op in ("Add", "Mul", "Div"))
         operands = [operand for node in nodes for operand in node.inputs if not operand.is_shared]
-        if any(operand.op in ("Sqrt", "Erf", "Tanh") for operand in operands):
+        if any(x.op in ("Erf", "Tanh") or (x.op == "Sqrt" and x.shape[-1:] == (1,)) for x in operands):
             return True
     return False
 

@@ -42,17 +42,22 @@ def centering(g: Builder) -> None:
 @motif(2)
 def tiny_factors(g: Builder) -> None:
     """Factors that bring huge numbers down one by one, but whose product underflows."""
-    x = around(g, 0, 1e36, g.choice([(g.dim(), 2), (g.dim(), 2, 3)]))
     ahead, behind = (g.choices([1e-4, 1e-7, 1e-7, 1e-12], k=g.randrange(3)) for _ in range(2))
+    size = g.choice([1e-20, 1e-30, 1e-36])
+    need((restoring := 1 / (1e36 * size * np.prod([*ahead, *behind]))) < 1e30)
+    first = len(g.scope.values)
+    x = around(g, 0, 1e36, g.choice([(g.dim(), 2), (g.dim(), 2, 3)]))
     for factor in ahead:
         x = x * g.constant(factor, FLOAT32)
-    size = g.choice([1e-20, 1e-30, 1e-36])
     x = layer(g, x, size)
     for factor in behind:
         x = x * g.constant(factor, FLOAT32)
-    restoring = 1 / (1e36 * size * np.prod([*ahead, *behind]))
-    need(restoring < 1e30)
-    g.unary("Abs", x) * g.constant(restoring, FLOAT32)
+    x = g.unary("Abs", x)
+    # The noise that stands for rounding suits numbers near 1, and would drown these. Only the result is read.
+    for value in g.scope.values[first:]:
+        value.tolerance, value.tame = 0, False
+    del g.scope.values[first:]
+    x * g.constant(restoring, FLOAT32)
 
 
 @motif(2)

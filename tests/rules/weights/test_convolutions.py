@@ -7,6 +7,10 @@ FIRST = "t = Transpose<perm=[0,2,1]>(p);"
 SWAP = "Transpose<perm=[1,0,2,3]>"
 TO_BATCH = f"t = {SWAP}(x); s = SpaceToDepth<blocksize=2>(t); b = {SWAP}(s);"
 TO_SPACE = f"u = {SWAP}(c); d = DepthToSpace<blocksize=2>(u); y = {SWAP}(d)"
+ODD = "length = Shape<start=2>(x); n = Mod(length, [2]); more = Add(n, [1]);"
+EVENED = "pads = Concat<axis=0>([0,0,1,0,0], more); p = Pad(x, pads);"
+END = """none = Equal(n, [0]); some = Not(none); s = Cast<to=7>(some); minus = Neg(s); a = Mul(n, minus);
+    f = Cast<to=7>(none); b = Mul([{}], f); end = Add(a, b); ends = Concat<axis=0>(end);"""
 WINDOW = "kernel_shape=[3]"
 
 
@@ -38,6 +42,12 @@ fold_crop_into_conv
 - {X} | c = ConvTranspose<output_shape=[8]>(x, W[2,3,3]); y = Slice(c, [0], [-1], [2])
 - {X} | z = Conv<pads=[2,2]>(x, W[3,2,3]); y = Slice(z, [0], [-2], [2])
 - float[B,2,T] x | c = ConvTranspose(x, W[2,3,3]); y = Slice(c, [2], [-2], [2])
++ float[1,2,T] i | x = Concat<axis=2>(i, W[1,2,1]); {ODD} {EVENED} c = Conv(p, W[3,2,3]);
+  e = Shape<start=2>(x); y = Slice(c, [0], e, [2])
+settle_crop_amounts
++ float[B,2,T] x | {ODD} {EVENED} {END.format(2147483647)} y = Slice(p, [0], ends, [2])
+- float[B,2,T] x | {ODD} {EVENED} {END.format(3)} y = Slice(p, [0], ends, [2])
+- float[B,2,T] x, float[B,2,U] p | {ODD} {END.format(2147483647)} y = Slice(p, [0], ends, [2])
 dilate_conv
 + float[B,2,8,6] x | {TO_BATCH} c = Conv(b, W[3,2,3,2], W[3]); {TO_SPACE} | Conv
 + float[B,2,8,6] x | {TO_BATCH} c = Conv<pads=[1,0,0,2], dilations=[2,1]>(b, W[3,2,2,2]); {TO_SPACE} | Conv

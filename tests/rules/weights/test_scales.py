@@ -17,6 +17,7 @@ WIDE = "float[B,130] x"
 EVEN = "g = Sigmoid(W[130]); s = Add(g, 1.0);"
 TINY_ROW = "r = Mul(W[1,6], 1e-36); w = Concat<axis=0>(r, W[1,6]);"
 FIRST = "t = Transpose<perm=[0,2,1]>(b);"
+NORMALIZED = "p = Abs(x); m = ReduceMean(p, [{}]); r = Sqrt(m); n = Div(x, r); a = Mul(n, W[4,1]);"
 TABLES = f"{X}, float[3,2] cos, float[3,2] sin"
 
 
@@ -106,6 +107,8 @@ fold_into_later_weights
 + {X} | a = Mul(x, W[4]); y = MatMul(a, W[4,2]); z = MatMul(a, W[4,3]) | MatMul MatMul
 + {X} | a = Sub(x, W[4]); m = MatMul(a, W[4,2]); y = Add(m, W[2]) | MatMul Add
 + float[B,4] x | a = Sub(W[4], x); y = Gemm<transB=1, alpha=2.0, beta=0.5>(a, W[3,4], W[3]) | Gemm
++ {IMAGE} | {NORMALIZED.format(1)} y = Conv(a, W[6,4,3])
+- {IMAGE} | {NORMALIZED.format(2)} y = Conv(a, W[6,4,3])
 + {IMAGE} | a = Neg(x); y = Conv<pads=[1,1]>(a, W[6,4,3]) | Conv
 + {X} | a = Mul(x, W[4]); b = Add(a, W[4]); {FIRST} y = Conv(t, W[6,4,3]) | Transpose Conv
 + {X} | a = Mul(x, W[4]); b = Add(a, W[4]); {FIRST} y = Conv<pads=[1,1]>(t, W[6,4,3]) | Add Transpose Conv
