@@ -11,9 +11,9 @@ import numpy as np
 
 BLOCK = 32  # the int4 weights that share a scale
 MIXED = 32  # the channels that a rotation mixes
-_CHUNK = 1 << 16
-_INT8_SHRINKS = (1.0, 0.93)
-_INT4_SHRINKS = (1.0, 0.94, 0.88)
+_CHUNK = 1 << 17
+_INT8_SHRINKS = (1.0, 0.985)
+_INT4_SHRINKS = (1.0, 0.94)
 _TINY = np.float32(1e-30)
 
 
@@ -73,7 +73,7 @@ def chunks(
 
 
 def round_to_int8(chunk: np.ndarray, is_for_integer_kernel: bool) -> Rounded:
-    """A scale for each column: of a few that cut off the largest weights, the one with the least error.
+    """A scale for each column: the full range or a slightly smaller one, whichever errs less.
 
     Without VNNI, x86 kernels add two neighbouring products in 16 bits, which saturate. So for those kernels
     the two codes of a pair sum to at most 128.
@@ -141,12 +141,11 @@ def typical_error(chunk: np.ndarray, bits: int) -> float:
     return float(np.median(errors)) ** 0.5 if errors.size else 0.0
 
 
-def packed(codes: np.ndarray, axis: int) -> np.ndarray:
-    """Two neighbours along the axis in a byte, the first in its low half."""
-    codes = np.moveaxis(codes, axis, 0)
-    pairs = codes[0::2].copy(order="K")
+def packed(codes: np.ndarray) -> np.ndarray:
+    """Two neighbouring rows in one row of bytes, the first in the low halves."""
+    pairs = codes[0::2].copy()
     pairs[: len(codes) // 2] |= codes[1::2] * np.uint8(16)
-    return np.moveaxis(pairs, 0, axis)
+    return pairs
 
 
 def _squares(matrix: np.ndarray) -> np.ndarray:

@@ -94,5 +94,5 @@ def _pieces(chunk: np.ndarray, layout: Layout) -> Arrays:
     if layout is Layout.BLOCKS:
         nibbles = NUMPY_TYPES[TensorProto.UINT4]
         return [codes.reshape(-1, chunk.shape[1])[: len(chunk)].view(nibbles), scales, zeros.view(nibbles)]
-    zeros = packed(zeros, 0) if layout is Layout.PACKED else zeros
-    return [packed(codes, 1).transpose(2, 0, 1), scales.T, zeros.T]
+    zeros = packed(zeros) if layout is Layout.PACKED else zeros
+    return [packed(codes.reshape(-1, chunk.shape[1])).T, scales.T, zeros.T]
