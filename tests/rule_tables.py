@@ -13,7 +13,10 @@ from collections import Counter
 import pytest
 from shorthand import model
 
+from rewriter import Target
 from rewriter.testing import check_rule, operators
+
+ANY = Target("any")  # unlike the default, it avoids no operator, so a near miss is the rule's own
 
 
 def cases(table):
@@ -32,6 +35,7 @@ def check(case, **options):
     inputs, body, notes, *_ = [*row[1:].split("|"), ""]
     opset = next((int(note[1:]) for note in notes.split() if note[0] == "@"), 18)
     outputs = ", ".join(name for name in "yz" if re.search(rf"\b{name}\b", body))
+    options.setdefault("target", ANY)
     result = check_rule(model(inputs, body, outputs, opset), rule, fires=row[0] == "+", **options)
     if left := [note for note in notes.split() if note[0] != "@"]:
         assert operators(result) == Counter(left)

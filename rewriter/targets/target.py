@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -11,7 +12,7 @@ from onnx import TensorProto, defs
 
 from ..errors import OptionError, suggest
 from ..operators import is_standard, schema_of, split_key, type_name
-from ..operators.schemas import OLDEST_OPSET
+from ..operators.schemas import NEWEST_OPSET, OLDEST_OPSET
 
 _GAP = re.compile(r"([^()\s]+)(?:\((\w+(?:=\w+)?)\))?")
 
@@ -27,6 +28,7 @@ class Target:
         without: What it lacks: an operator as in `"Einsum"`, an attribute or an operand as in `"Shape(start)"`,
             an attribute's value as in `"Pad(mode=wrap)"`, or a type as in `"Erf(double)"`.
         avoids: Operators that it runs, but that no fusion should introduce. `op.has` denies them.
+            `"ReduceL1-18"` is that operator from opset 18 on.
         types: The only element types that it computes with, as in `onnx.TensorProto`. By default all.
         domains: The other domains that rules may use, with their versions.
         prefers: The rules and groups that are off unless a target asks for them.
@@ -59,7 +61,7 @@ class Target:
         for dtype in self.types or ():
             if dtype not in TensorProto.DataType.values():
                 raise OptionError(f"A target's types are those of onnx.TensorProto, and {dtype!r} is none.")
-        for key in filter(is_standard, (*(self.operators or ()), *self.avoids, *self._gaps)):
+        for key in filter(is_standard, (*(self.operators or ()), *self._avoided_from, *self._gaps)):
             _require_known(key, self._gaps.get(key, set()))
 
     @functools.cached_property
@@ -71,6 +73,12 @@ class Target:
                 raise OptionError(f"{entry!r} is not written like Einsum, Shape(start) or Erf(double).")
             gaps.setdefault(match[1], set()).add(match[2])
         return gaps
+
+    @functools.cached_property
+    def _avoided_from(self) -> dict[str, int]:
+        """By operator: the first opset at which it is avoided."""
+        entries = (re.fullmatch(r"(.*?)(?:-(\d+))?", entry, re.S) for entry in self.avoids)
+        return {match[1]: int(match[2] or 0) for match in entries if match}
 
     @functools.cached_property
     def has_gaps(self) -> bool:
@@ -87,13 +95,13 @@ class Target:
         is_unlisted = self.operators is not None and is_standard(key) and key not in self.operators
         return is_unlisted or None in self._gaps.get(key, ())
 
-    def welcomes(self, key: str) -> bool:
-        """Whether a rule may introduce this operator."""
+    def welcomes(self, key: str, opset: int = NEWEST_OPSET) -> bool:
+        """Whether a rule may introduce this operator into a model of this opset."""
         if is_standard(key):
             is_known = self.opset is None or schema_of(key, self.opset) is not None
         else:
             is_known = split_key(key)[0] in self.domains
-        return is_known and key not in self.avoids and not self.lacks(key)
+        return is_known and opset < self._avoided_from.get(key, math.inf) and not self.lacks(key)
 
     def gap(self, key: str, details: Iterable[str], dtypes: Sequence[int]) -> str | None:
         """What it lacks of a node with these details, as `without` names them, and these types, in words."""
