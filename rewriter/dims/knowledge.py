@@ -42,6 +42,7 @@ class Knowledge(Algebra):
         self.born: set[Dim] = set()  # the symbols that were born in this graph
         # Unique to this state, and new whenever dims that were derived earlier may now be said more simply.
         self.version = next(_VERSIONS)
+        self.narrowings = 0  # how often the range of an atom has shrunk
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
@@ -140,6 +141,7 @@ class Knowledge(Algebra):
         limit = -(constant // factor) if factor > 0 else constant // -factor
         low, high = (max(low, limit), high) if factor > 0 else (low, min(high, limit))
         self._ranges[atom] = (low, high)
+        self.narrowings += 1
         self._changed()
         if low == high:
             self._substitute(atom, limit)

@@ -1,25 +1,19 @@
-"""Derives the facts of each node's results from those of its operands."""
+"""Goes over a model's graphs until their facts are settled."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import cast
+from collections.abc import Iterator, Mapping, Sequence
 
-import numpy as np
-
-from ..dims import ContradictionError, Dim, Kind, Knowledge, Size, TooComplexError, known
-from ..errors import InvalidModelError
-from ..evaluation import evaluate
-from ..graph.facts import UNKNOWN, Facts, is_small
+from ..dims import ContradictionError, Dim, Knowledge, Size, TooComplexError, known
+from ..graph.facts import Facts
 from ..graph.model import Model
 from ..graph.nodes import Graph, Node, Value
-from ..graph.tensors import NUMPY_TYPES, ArrayTensor
-from .bounds import with_bounds
-from .fallback import infer_unknown, infer_with_onnx, needs_stored_types, stored_facts
+from .derivation import Deriver, resolved
+from .fallback import infer_unknown, stored_facts
 from .interface import input_facts
 from .joining import VARYING, instantiated, with_dims
-from .registry import ACTIVE_TRACKER, INFERENCES, SUBGRAPH_INFERENCES, CannotRun, Inference
+from .registry import ACTIVE_TRACKER, CannotRun, Inference
 
 MAX_PASSES = 4
 MAX_REPEAT_DEPTH = 2  # nested deeper than this, nothing is tracked twice: that would take exponential time
@@ -27,22 +21,15 @@ LOOK_AHEAD = 60  # nodes that are tried in order to rule a case out
 MAX_DOUBTS = 6  # dims of which we try to show that they cannot be 0
 
 
-class Tracker:
-    """One model's inference. `extra` holds the inferences that plugins brought, by operator."""
+class Tracker(Deriver):
+    """One model's inference."""
 
     def __init__(self, model: Model, extra: Mapping[str, Inference] | None = None) -> None:
-        self.model = model
-        self.inferences = {**INFERENCES, **(extra or {})}
+        super().__init__(model, extra)
         self.declared: dict[Value, Facts] = {}  # the inputs' facts, before anything is learned
         self.taken_branches: dict[Node, Graph] = {}  # of each If that can go only one way
-        self.may_not_run = False  # inside a subgraph, where a faulty node does not make the model invalid
-        self.doubts: list[Dim] = []  # at the current node
         self._doubted: set[Dim] = set()
         self._repeat_depth = 0  # how many enclosing nodes go over their subgraphs more than once
-        self._memo: dict[Hashable, Sequence[Facts]] = {}
-        self._memo_version = 0
-        self._born: list[Dim] = []  # at the current node
-        self._births: dict[Node, tuple[Knowledge, Sequence[Facts]]] = {}
 
     def track(self, knowledge: Knowledge) -> None:
         """Derive all facts, starting from the caller's assumptions. Raises InvalidModelError."""
@@ -59,13 +46,14 @@ class Tracker:
                 self.track_nodes(graph)
                 if knowledge.version == version:
                     break
+                self._memo.clear()
         knowledge.is_learning = True
 
     @contextlib.contextmanager
     def inside(self, graph: Graph, may_not_run: bool = False) -> Iterator[None]:
         """Work with the knowledge of `graph`."""
-        saved = self._memo, self._memo_version, self.may_not_run, self._born
-        self._memo, self._memo_version, self._born = {}, graph.knowledge.version, []
+        saved = self._memo, self.may_not_run, self._born
+        self._memo, self._born = {}, []
         self.may_not_run |= may_not_run
         token = ACTIVE_TRACKER.set(self)
         outer_facts = {}
@@ -80,7 +68,7 @@ class Tracker:
             for value, facts in outer_facts.items():
                 value.facts = facts
             ACTIVE_TRACKER.reset(token)
-            self._memo, self._memo_version, self.may_not_run, self._born = saved
+            self._memo, self.may_not_run, self._born = saved
 
     @property
     def may_repeat(self) -> bool:
@@ -131,7 +119,7 @@ class Tracker:
             return [with_dims(value.facts, exported) for value in graph.outputs]
 
     def track_blindly(self, node: Node) -> list[Facts]:
-        """Track the subgraphs without knowing what they are called with."""
+        self.taken_branches.pop(node, None)
         for graph in node.subgraphs.values():
             self.track_subgraph(graph, [stored_facts(value) for value in graph.inputs])
         return infer_unknown(node)
@@ -170,111 +158,9 @@ class Tracker:
                         case.learn_equal(dim, 0)
                     if self.fails_from(node, case):
                         knowledge.learn_at_most(1, dim)
+                        self._memo.clear()
                 self.track_node(node)
         self.doubts = []
-
-    def derive(self, node: Node) -> Sequence[Facts]:
-        """The facts of the node's results."""
-        operands = [value and value.facts for value in node.inputs]
-        key = (node.operator, len(node.outputs), *operands)
-        node.is_faulty, node.derived_at = False, self._memo_version
-        if (results := self._memo.get(key)) is not None:
-            return results
-        self._born, self.doubts = [], []
-        is_generic = not node.subgraphs and not needs_stored_types(node, operands)
-        try:
-            results = self._infer(node, [facts and resolved(facts) for facts in operands])
-        except (TooComplexError, CannotRun, ContradictionError) as error:
-            results, is_generic = self._give_up(node, error), False
-        if len(results) != len(node.outputs):
-            results = [*results, *[UNKNOWN] * len(node.outputs)][: len(node.outputs)]
-        if self._born:
-            results = self._with_earlier_dims(node, results)
-        if (version := known().version) != self._memo_version:
-            self._memo, self._memo_version = {}, version
-        elif is_generic and not self._born:
-            self._memo[key] = results
-        return results
-
-    def _give_up(self, node: Node, error: Exception) -> Sequence[Facts]:
-        node.is_faulty = not isinstance(error, TooComplexError)
-        if node.is_faulty and not self.may_not_run:
-            raise InvalidModelError(f"{node} cannot run: {error}.") from None
-        self.taken_branches.pop(node, None)
-        results = self.track_blindly(node)
-        return [] if node.is_faulty else results
-
-    def _infer(self, node: Node, operands: list[Facts | None]) -> Sequence[Facts]:
-        operator = node.operator
-        if objection := operator.objection(len(node.outputs), *[facts and facts.dtype for facts in operands]):
-            raise CannotRun(objection)
-        if node.subgraphs:
-            if node.op not in SUBGRAPH_INFERENCES:
-                return self.track_blindly(node)
-            return list(map(self._settled, SUBGRAPH_INFERENCES[node.op](self, node, *operands)))
-        infer = self.inferences.get(node.op, infer_with_onnx)
-        try:
-            inferred = infer(node, *operands)
-        except TooComplexError:  # new names for the long dims keep the rank and the short ones
-            inferred = infer(
-                node, *(facts and instantiated(with_dims(facts, _if_short)) for facts in operands)
-            )
-        if isinstance(inferred, Facts):
-            results = [self._settled(inferred)]
-        else:
-            results = list(map(self._settled, inferred[: len(node.outputs)]))
-        if results and results[0].constant and all(facts.constant for facts in results):
-            return results
-        return self._evaluated(node, operands, results) or with_bounds(node, operands, results)
-
-    def _settled(self, facts: Facts) -> Facts:
-        """The facts in their canonical form, which for known numbers is that of the constant."""
-        facts = resolved(facts)
-        contents = facts.contents
-        if facts.constant is None and contents is not None and all(type(item) is int for item in contents):
-            numbers, shape = cast("tuple[tuple[int, ...], tuple[int, ...]]", (contents, facts.shape))
-            return self.model.constants.integers(numbers, shape, facts.dtype).facts
-        return facts
-
-    def _evaluated(
-        self, node: Node, operands: list[Facts | None], results: list[Facts]
-    ) -> list[Facts] | None:
-        """The results as constants, if they and the operands are small constants."""
-        needed = operands[:1] if node.op == "CastLike" else operands
-        for facts in needed:
-            if facts is not None and facts.constant is None:
-                return None
-        if not node.operator.is_pure:
-            return None
-        if not all(isinstance(size := facts.size, int) and is_small(facts.dtype, size) for facts in results):
-            return None
-        arrays = [facts.constant.array() if facts and facts.constant else None for facts in needed]
-        if needed is not operands:  # of the other operand only the type counts
-            if results[0].dtype not in NUMPY_TYPES:
-                return None
-            arrays.append(np.empty(0, NUMPY_TYPES[results[0].dtype]))
-        outputs = evaluate(node, arrays, results)
-        return None if outputs is None else [self.model.constants.add(ArrayTensor(x)).facts for x in outputs]
-
-    def fresh(self, low: Size = 0, high: Size | None = None) -> Dim:
-        """A new dim."""
-        self._born.append(dim := known().new_symbol(low, high))
-        return dim
-
-    def _with_earlier_dims(self, node: Node, results: Sequence[Facts]) -> Sequence[Facts]:
-        """A node that is derived again keeps its dims, so that what was learned about them stays."""
-        knowledge = known()
-        earlier_knowledge, earlier = self._births.get(node, (None, ()))
-        if earlier_knowledge is knowledge:
-            for new, old in zip(results, earlier):
-                for size, old_size in zip(new.shape or (), old.shape or ()):
-                    if isinstance(size, Dim) and size in self._born:
-                        knowledge.rename(size, old_size)
-            results = [resolved(facts) for facts in results]
-        else:
-            node.symbols = self._born
-        self._births[node] = knowledge, results
-        return results
 
 
 def _captured(graph: Graph) -> set[Value]:
@@ -285,18 +171,3 @@ def _captured(graph: Graph) -> set[Value]:
     return {value for value in read if value.node is None or value.node.graph is not graph}.difference(
         graph.inputs
     )
-
-
-def _if_short(size: Size) -> Size:
-    return size if isinstance(size, int) or size.kind is Kind.SYMBOL else VARYING
-
-
-def resolved(facts: Facts) -> Facts:
-    """The facts with their dims in the canonical form of the present knowledge."""
-    if facts.constant is not None or facts.shape is None:
-        return facts
-    knowledge = known()
-    if knowledge.is_resolved(facts.shape + facts.contents if facts.contents else facts.shape):
-        return facts
-    contents = facts.contents and tuple(x if x is None else knowledge.resolve(x) for x in facts.contents)
-    return facts._replace(shape=tuple(map(knowledge.resolve, facts.shape)), contents=contents)
