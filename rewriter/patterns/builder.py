@@ -81,7 +81,7 @@ class Builder:
 
     def has(self, key: str) -> bool:
         """Whether the model's opset has this operator, and the target welcomes it."""
-        if not self.target.welcomes(key):
+        if not self.target.welcomes(key, self.opset):
             return False
         schema = schema_of(key, self.opset)
         return not is_standard(key) or (schema is not None and not schema.source.deprecated)
