@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import os
 import uuid
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -20,20 +19,21 @@ Chunks = Iterable[bytes]
 _PENDING_BYTES = 16 << 20
 
 
-def replace_model(path: Path, model: Chunks) -> None:
-    """Save a model that is a single file."""
+def replace_model(path: Path, model: Chunks) -> list[Path]:
+    """Save a model that is a single file, and return the old model's data files that stay."""
     with _staged(path.parent, model, [path, *data_paths(path)]) as staged_model, _locked(path.parent):
         old_data = data_paths(path)
         _move(staged_model, path)
-        left = _retire(path, old_data)
-    _mention(path, left)
+        return _retire(path, old_data)
 
 
-def replace_model_and_data(path: Path, model_naming: Callable[[str], Chunks], data: Chunks) -> Path:
-    """Save a model with a data file, and return that file. `model_naming` spells the model for a location.
+def replace_model_and_data(
+    path: Path, model_naming: Callable[[str], Chunks], data: Chunks
+) -> tuple[Path, list[Path]]:
+    """Save a model with a data file, and return that file and the old ones that stay.
 
-    Two files cannot be swapped in one step. So the data goes under a name that is not in use,
-    and replacing the model is the step that switches from the old pair to the new.
+    `model_naming` spells the model for a location. Two files cannot be swapped in one step. So the data goes
+    under a name that is not in use, and replacing the model is the step that switches from the old pair to the new.
     """
 
     def switch(data_path: Path, put_data: Callable[[Path], object]) -> None:
@@ -56,8 +56,7 @@ def replace_model_and_data(path: Path, model_naming: Callable[[str], Chunks], da
                 switch(freed_path, lambda new_path: new_path.hardlink_to(data_path))
                 data_path, later_path = freed_path, data_path
                 later_path.unlink()
-    _mention(path, left)
-    return data_path
+    return data_path, left
 
 
 @contextmanager
@@ -117,13 +116,3 @@ def _retire(path: Path, old_data: Sequence[Path]) -> list[Path]:
         for file in replaceable(path, old_data):
             file.unlink()
     return [file for file in old_data if os.path.lexists(file)]
-
-
-def _mention(path: Path, left: Sequence[Path]) -> None:
-    if left:
-        others = f" and {len(left) - 1:,} more" if len(left) > 1 else ""
-        warnings.warn(
-            f"The old data file {left[0]}{others} {'are' if others else 'is'} now unused by {path.name}. "
-            "Delete old data once no other model, such as a copy of the old one, needs it.",
-            stacklevel=5,
-        )

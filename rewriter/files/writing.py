@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -39,22 +40,7 @@ def write(bundle: Bundle, path: str | os.PathLike[str], external_data: bool | No
         raise OptionError(f"external_data takes True, False or None, not {external_data!r}.")
     try:
         check_destination(path)
-        bundle = without_weights(bundle)
-        weights = _weights(bundle)
-        if not (weights and (bundle.external if external_data is None else external_data)):
-            pieces = insert_weights(bundle)
-            if total_bytes(pieces) <= MAXIMUM_PROTOBUF:
-                format_name = text_format_of(path)
-                replace_model(
-                    path, [to_text(with_weights(bundle), format_name)] if format_name else _chunks(pieces)
-                )
-                return [path]
-            if external_data is not None:
-                raise SaveError(
-                    f"The model has {total_bytes(pieces):,} bytes, past the 2 GB that a single ONNX file can "
-                    "hold. Save it with external data."
-                )
-        return [path, _write_with_data_file(bundle, weights, path)]
+        files, unused = _write(without_weights(bundle), path, external_data)
     except UnicodeDecodeError as error:
         raise SaveError(
             f"The model has text that is not UTF-8: {error.object[:60]!r}. Export it again."
@@ -68,6 +54,37 @@ def write(bundle: Bundle, path: str | os.PathLike[str], external_data: bool | No
             f"{path} could not be written ({error.strerror}). Check its folder's free space and permissions, "
             "or choose another path."
         ) from error
+    if unused:
+        others = f" and {len(unused) - 1:,} more are" if unused[1:] else " is"
+        warnings.warn(
+            f"The old data file {unused[0]}{others} now unused by {path.name}. "
+            "Delete old data once no other model, such as a copy of the old one, needs it.",
+            stacklevel=3,
+        )
+    return files
+
+
+def _write(bundle: Bundle, path: Path, external_data: bool | None) -> tuple[list[Path], list[Path]]:
+    """The new files, and the old data files that stay."""
+    weights, format_name = _weights(bundle), text_format_of(path)
+    if not (weights and (bundle.external if external_data is None else external_data)):
+        pieces = insert_weights(bundle)
+        if total_bytes(pieces) <= MAXIMUM_PROTOBUF:
+            chunks = [to_text(with_weights(bundle), format_name)] if format_name else _chunks(pieces)
+            return [path], replace_model(path, chunks)
+        if external_data is not None:
+            raise SaveError(
+                f"The model has {total_bytes(pieces):,} bytes, past the 2 GB that a single ONNX file can hold. "
+                "Save it with external data."
+            )
+    pieces, offsets = _lay_out(weights)
+
+    def model_naming(location: str) -> list[bytes]:
+        _point_at(location, weights, offsets)
+        return [to_text(bundle.proto, format_name) if format_name else bundle.proto.SerializeToString()]
+
+    data_path, unused = replace_model_and_data(path, model_naming, _chunks(pieces))
+    return [path, data_path], unused
 
 
 def check_destination(path: Path) -> None:
@@ -131,17 +148,6 @@ def write_scratch(bundle: Bundle, data_path: Path) -> ModelProto:
         ) from error
     _point_at(data_path.name, weights, offsets)
     return bundle.proto
-
-
-def _write_with_data_file(bundle: Bundle, weights: Weights, path: Path) -> Path:
-    pieces, offsets = _lay_out(weights)
-
-    def model_naming(location: str) -> list[bytes]:
-        _point_at(location, weights, offsets)
-        format_name = text_format_of(path)
-        return [to_text(bundle.proto, format_name) if format_name else bundle.proto.SerializeToString()]
-
-    return replace_model_and_data(path, model_naming, _chunks(pieces))
 
 
 def _lay_out(weights: Weights) -> tuple[list[Piece], dict[Tensor, int]]:

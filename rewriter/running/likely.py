@@ -63,7 +63,7 @@ def _cache_equalities(graph: Graph) -> Iterator[Sequence[Size]]:
         heads = node.attrs["num_heads"] + (0 if node.operand(1) else 2 * node.attrs["kv_num_heads"])
         pairs = [
             (total.facts.contents[0] if total and total.facts.contents else None, cache.past + cache.new),
-            *((_size(node, place, 3), width and width // heads) for place in (3, 4)),
+            *((_size(node, place, 3), None if width is None else width // heads) for place in (3, 4)),
         ]
         yield from ((a, b) for a, b in pairs if a is not None and b is not None and a is not b)
 

@@ -63,10 +63,11 @@ class TrialFinder:
         graph = self.model.graph
         self._axes = axes = Axes(bundle.proto.graph)
         self._batch_dims = [s[0] for s in axes.shapes.values() if len(s) > 1 and isinstance(s[0], str)]
-        planes = (shape[2:] for shape in axes.shapes.values() if len(shape) == 4)
-        self._image_dims = {str(dim) for plane in planes if set(plane) <= set(axes.names) for dim in plane}
         self._roles = Roles(graph, axes.inputs)
         self._assumed, self._likely = axes.tied(assumed), with_likely_equalities(graph, axes.shapes)
+        free = {label for label in axes.names if size_at(self._likely, symbol(label), {}) is None}
+        planes = (shape[2:] for shape in axes.shapes.values() if len(shape) == 4)
+        self._image_dims = {str(dim) for plane in planes if free.issuperset(plane) for dim in plane}
         self._sources = [axes.tied(self._likely), self._likely, axes.tied(graph.knowledge), self._assumed]
         self._random = np.random.default_rng(0)
         self._dead_ends: Counter[Knowledge] = Counter()
