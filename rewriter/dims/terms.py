@@ -39,16 +39,17 @@ def divided(a: Factors[Atom], b: Factors[Atom]) -> Factors[Atom] | None:
     """`a / b` for a `b` that is not zero. None if a remainder or a fraction is left. No factor may be 0."""
     if len(b) == 1:
         return _divided_by_term(a, *next(iter(b.items())))
-    # A shape's size over one of its dims is mostly a single term, and then the first terms tell which.
-    first, head = (
-        min(factors, key=lambda monomial: (len(monomial), *map(order_of, monomial))) for factors in (a, b)
-    )
-    quotient = _divided_by_term({first: a[first]}, head, b[head])
-    if quotient is None or multiplied(quotient, b) == a:
-        return quotient
+    # A shape's size over one of its dims is mostly a single term, or has none of that dim's atoms. Either way,
+    # the quotient shows in the terms that come from the divisor's first one.
+    first, head = (min(x, key=lambda monomial: (len(monomial), *map(order_of, monomial))) for x in (a, b))
+    own = {atom for monomial in b for atom in monomial}
+    from_head = {monomial: a[monomial] for monomial in a if tuple(x for x in monomial if x in own) == head}
+    for part in ({first: a[first]}, from_head):
+        if (quotient := _divided_by_term(part, head, b[head])) and multiplied(quotient, b) == a:
+            return quotient
     # Most that are left do not divide, which one large value for each atom shows.
     atoms = sorted({atom for monomial in (*a, *b) for atom in monomial}, key=order_of)
-    point = {atom: 1009 + index**3 for index, atom in enumerate(atoms)}
+    point = {atom: (2 * index + 3) ** 19 for index, atom in enumerate(atoms)}
     dividend, divisor = (
         sum(factor * math.prod(map(point.__getitem__, monomial)) for monomial, factor in factors.items())
         for factors in (a, b)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 
 from onnx import TensorShapeProto, TypeProto, ValueInfoProto
 
 from ..dims import Dim, Knowledge, Size, spell
 from .facts import Facts, Shape
-from .nodes import Graph
+from .nodes import Graph, Value
 from .tensors import NUMPY_TYPES
 
 PLACEHOLDER_NAMES = frozenset({"", "?", "unk", "None", "-1"})  # each use is a dim of its own
@@ -31,7 +31,6 @@ class TypeWriter:
         self._taken = {dim.dim_param for info in interface for dim in _dims(info.type)}
         self._sayable = {dim.dim_param for info in main.proto.input for dim in _dims(info.type)}
         self._plain_names = (name for n in itertools.count() if (name := f"dim_{n}") not in self._taken)
-        self._confusable = set() if names_inner_values else _confusable_dims(main)
         unknown_names = (name for n in itertools.count() if (name := f"unk__{n}") not in self._taken)
         self._unknowns: dict[Dim, str] = defaultdict(unknown_names.__next__)
         self._pinned = _pinned_sizes(main.knowledge)
@@ -45,6 +44,16 @@ class TypeWriter:
                     self._names.setdefault(size, dim.dim_param)
         for value in main.outputs:
             self._build(value.facts, is_named=True)
+        self._confusable = set() if names_inner_values else _confusable_dims(main, self._sources(main))
+
+    def _sources(self, main: Graph) -> Iterator[tuple[TypeProto, Value]]:
+        """The written types from which a runtime passes names on: of inputs, and of outputs that nodes read."""
+        yield from ((value.declared.type, value) for value in main.inputs if value.declared)
+        read = {value for node in main.walk() for value in node.inputs}
+        for info, value in zip(main.declared_outputs, main.outputs):
+            if value in read:
+                self._describe_output(written := ValueInfoProto(type=info.type), value.facts)
+                yield written.type, value
 
     def type_of(self, facts: Facts) -> TypeProto | None:
         """None if not even the element type is known."""
@@ -121,20 +130,16 @@ class TypeWriter:
         return name
 
 
-def _confusable_dims(main: Graph) -> set[Size]:
+def _confusable_dims(main: Graph, sources: Iterable[tuple[TypeProto, Value]]) -> set[Size]:
     """The dims in which two results may differ although the names in the model's interface give them one shape.
 
     onnxruntime infers such shapes, lets the two share a buffer, and then fails. It may not have seen that far
     through the original's computed Reshapes.
     """
-    interface = [
-        *((value.declared, value) for value in main.inputs),
-        *zip(main.declared_outputs, main.outputs),
-    ]
     by_name: dict[str, set[Size]] = {}
     sizes_in_order: list[Size] = []
-    for info, value in interface:
-        for dim, size in zip(_dims(info.type) if info else (), value.facts.shape or ()):
+    for declared, value in sources:
+        for dim, size in zip(_dims(declared), value.facts.shape or ()):
             if dim.dim_param and isinstance(size, Dim):
                 by_name.setdefault(dim.dim_param, set()).add(size)
                 sizes_in_order.append(size)
