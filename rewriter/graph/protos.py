@@ -31,7 +31,7 @@ def copy_fields(source: Message, target: Message, skip: Container[str]) -> None:
     for field, content in source.ListFields():
         if field.name in skip:
             continue
-        if field.is_repeated or field.message_type:
+        if not isinstance(content, str | bytes | int | float):  # a message or a list
             getattr(target, field.name).MergeFrom(content)
         else:
             setattr(target, field.name, content)
