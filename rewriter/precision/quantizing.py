@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import math
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
@@ -22,6 +22,7 @@ from .weights import MIN_SIDE, Weight, is_quantizable, large_constants, tie, wei
 # A weight of normal numbers loses 0.01 in int8 and 0.08 in int4.
 MAX_TYPICAL_ERROR = 0.25
 SMALL_TABLE = 32  # times smaller than the largest
+SMALL_SHARE = 0.08  # of all products' weights
 _SAMPLED_COLUMNS = 32
 
 
@@ -31,11 +32,12 @@ def quantize(splicer: Splicer, plan: Plan, on_progress: Callable[[int, int], Non
         if not is_quantizable(value):
             _leave(outcome, [user for user, _ in value.uses], _why_no_product(value))
     weights = tie([weight_of(value) for value in constants if is_quantizable(value)])
-    largest_table = max((math.prod(weight.shape) for weight in weights if weight.lookups), default=0)
+    largest_table = max((weight.size for weight in weights if weight.lookups), default=0)
     row_norms: dict[Weight, np.ndarray] = {}
+    small = _largest_small_size(weights)
     for weight in weights:
         if (why := _why_float(weight, plan, largest_table)) is None:
-            why = _choose_bits(weight, plan, row_norms)
+            why = _choose_bits(weight, plan, small, row_norms)
         _leave(outcome, weight.readers, why)
     weights = [weight for weight in weights if weight.bits]
     outcome.narrowed = [key(weight.readers[0]) for weight in weights]
@@ -73,18 +75,30 @@ def _why_float(weight: Weight, plan: Plan, largest_table: int) -> str | None:
         return "its weight is also read in a way that has no quantized form" if is_layer else ""
     if min(weight.shape) < MIN_SIDE:
         return "it is too narrow to gain"
-    if not weight.products and math.prod(weight.shape) * SMALL_TABLE < largest_table:
+    if not weight.products and weight.size * SMALL_TABLE < largest_table:
         return "its table is too small to be worth the error"
     return None
 
 
-def _choose_bits(weight: Weight, plan: Plan, row_norms: dict[Weight, np.ndarray]) -> str | None:
+def _largest_small_size(weights: list[Weight]) -> int:
+    """A small layer adds as much error as a large one, so bits are best spent there: on grouped keys and values."""
+    counts = Counter(weight.size for weight in weights if weight.products and not weight.lookups)
+    allowed, found = SMALL_SHARE * sum(counts.elements()), 0
+    for size in sorted(counts):
+        allowed -= size * counts[size]
+        found = size if allowed >= 0 else found
+    return found
+
+
+def _choose_bits(weight: Weight, plan: Plan, small: int, row_norms: dict[Weight, np.ndarray]) -> str | None:
     """Sets the bits. Returns why they are more than was asked for, if they are."""
     widths = [4, 8] if plan.precision == "int4" else [8]
     steps = plan.widened[key(weight.readers[0])]
     widths, why = widths[steps:], SENSITIVE if steps else None
     if 4 in widths and weight.lookups and (weight.products or weight.shape[0] % BLOCK):
         widths, why = [8], "the output head shares its table" if weight.products else "its rows are uneven"
+    elif 4 in widths and weight.products and weight.size <= small:
+        widths, why = [8], "int4 would save little in so small a layer"
     matrix = weight.matrix()
     with np.errstate(all="ignore"):
         row_norms[weight] = np.sqrt(np.einsum("kn,kn->k", matrix, matrix, dtype=np.float32))

@@ -12,7 +12,7 @@ import numpy as np
 BLOCK = 32  # the int4 weights that share a scale
 MIXED = 32  # the channels that a rotation mixes
 _CHUNK = 1 << 17
-_INT8_SHRINKS = (1.0, 0.985)
+_INT8_SHRINKS = (1.0, 0.995)
 _INT4_SHRINKS = (1.0, 0.94)
 _TINY = np.float32(1e-30)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -35,6 +36,10 @@ class Weight:
         assert self.value.tensor is not None
         first, second = self.value.tensor.shape
         return (second, first) if self.is_transposed else (first, second)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
     @property
     def readers(self) -> list[Node]:

@@ -90,6 +90,15 @@ def test_branches_share_their_weights(precision, target):
     assert all(result.error(x=normal(2, 64), first=np.array(b)) < LIMITS[precision] for b in (True, False))
 
 
+@pytest.mark.parametrize(("columns", "is_int8"), [(32, True), (64, False)])
+def test_the_smallest_layers_of_an_int4_model_are_int8(columns, is_int8):
+    result = narrowed(
+        model("float[N,64] x", f"y = MatMul(x, W[64,640]); z = MatMul(x, W[64,{columns}])", "y, z"), "int4"
+    )
+    assert result.stored("i1") == is_int8 * 64 * columns
+    assert ("so it is int8" in result.reasons) == is_int8
+
+
 def test_one_huge_row_leaves_the_others_their_digits():
     result = narrowed(model("float[N,64] x", "y = MatMul(x, W[64,64])"), "int8", target="onnxruntime")
     x = normal(4, 64) * np.float32([[1e4], [1], [0], [1e-3]])
