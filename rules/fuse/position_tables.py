@@ -29,7 +29,7 @@ def resize_table_by_products(table: Constant, sizes: Value, out: Value) -> Value
     need(np.isfinite(table.array).all(), "an element that is not finite would spread")
 
     def resized_identity(side: int, *shape: object) -> Value:
-        identity = op.constant(np.eye(side)[None, None], table.dtype)
+        identity = op.Cast(op.constant(np.eye(side, dtype=bool)[None, None]), to=table.dtype)  # stored small
         return op.like(out.producer, identity, None, None, [1, 1, *shape])
 
     columns = resized_identity(width, width, out.shape[3])

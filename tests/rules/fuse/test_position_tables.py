@@ -15,6 +15,7 @@ def with_attribute(text):
     ("body", "fires"),
     [
         (BODY, True),
+        (BODY.replace("5,4]", "37,37]"), True),
         (with_attribute('coordinate_transformation_mode="align_corners"'), True),
         (with_attribute('coordinate_transformation_mode="pytorch_half_pixel", exclude_outside=1'), True),
         (with_attribute('coordinate_transformation_mode="asymmetric", cubic_coeff_a=-0.5'), True),

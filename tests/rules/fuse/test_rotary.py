@@ -30,7 +30,7 @@ PARTIAL = (
     [INPUTS, INPUTS.replace("1,1,S", "B,1,S"), INPUTS.replace("B,2,S", "B,S,2").replace("1,1,S", "1,S,1")],
 )
 def test_a_rotation_is_fused_at_every_batch_size(inputs, body):
-    left = operators(check_rule(model(inputs, body, opset=23), "fuse_rotary_embedding"))
+    left = operators(check_rule(model(inputs, body, opset=23), "fuse_rotary_embedding", opset=23))
     assert left["RotaryEmbedding"] == 1
     assert "Mul" not in left
 
@@ -52,7 +52,7 @@ def test_a_rotation_is_fused_at_every_batch_size(inputs, body):
     ],
 )
 def test_what_is_not_a_rotation_stays(inputs, body, opset):
-    check_rule(model(inputs, body, opset=opset), "fuse_rotary_embedding", fires=False)
+    check_rule(model(inputs, body, opset=opset), "fuse_rotary_embedding", fires=False, opset=opset)
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_what_is_not_a_rotation_stays(inputs, body, opset):
     ],
 )
 def test_a_rotation_computed_in_parts(body, fires):
-    check_rule(model(INPUTS, body, opset=23), "fuse_rotary_from_parts", fires)
+    check_rule(model(INPUTS, body, opset=23), "fuse_rotary_from_parts", fires, opset=23)
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,9 @@ def test_a_rotation_computed_in_parts(body, fires):
 )
 @pytest.mark.parametrize("inputs", [INPUTS, INPUTS.replace("B,2,S", "B,S,2").replace("1,1,S", "1,S,1")])
 def test_a_partial_rotation(inputs, body, fires):
-    check_rule(model(inputs.replace("8] x", "12] w"), body, "z", opset=23), "fuse_partial_rotary", fires)
+    check_rule(
+        model(inputs.replace("8] x", "12] w"), body, "z", opset=23), "fuse_partial_rotary", fires, opset=23
+    )
 
 
 @pytest.mark.parametrize(("outputs", "fires"), [("y, sin", True), ("y", False), ("y, sin, r", False)])
@@ -88,7 +90,7 @@ def test_views_that_trade_heads_for_rows_around_a_partial_rotation_stay():
     body = """head, tail = Split<axis=3>(x, [4,4]); t = Reshape(head, [0,4,1,4]); r = RotaryEmbedding(t, cos, sin);
         u = Reshape(r, [0,1,4,4]); y = Concat<axis=3>(u, tail)"""
     inputs = "float[B,1,4,8] x, float[B,1,2] cos, float[B,1,2] sin"
-    check_rule(model(inputs, body, opset=23), "fuse_partial_rotary", fires=False)
+    check_rule(model(inputs, body, opset=23), "fuse_partial_rotary", fires=False, opset=23)
 
 
 def test_a_rotation_is_fused_after_an_earlier_run():
@@ -101,4 +103,4 @@ def test_interleaved_parts_whose_views_hide_the_rank_of_the_tables(table, fires)
         ac = Mul(a, cos); bs = Mul(b, sin); l = Sub(ac, bs); bc = Mul(b, cos); as = Mul(a, sin); r = Add(bc, as);
         lv = Reshape(l, [2,1,2,1]); rv = Reshape(r, [2,1,2,1]); j = Concat<axis=-1>(lv, rv); y = Reshape(j, [2,1,4])"""
     inputs = f"float[2,1,4] x, float[{table}] cos, float[{table}] sin"
-    check_rule(model(inputs, body, opset=23), "fuse_rotary_from_parts", fires)
+    check_rule(model(inputs, body, opset=23), "fuse_rotary_from_parts", fires, opset=23)
