@@ -83,7 +83,7 @@ def indexing_steps(name: str, items: Sequence[Item], shape: Shape, opset: int) -
 def _slicing(item: slice, axis: int) -> list[Step]:
     start, stop, step = item.start, item.stop, item.step or 1
     if step < 0:  # ONNX clamps these bounds otherwise than numpy does, so the axis is reversed first
-        mirrored = slice(*(None if bound is None else ~bound for bound in (start, stop)), -step)
+        mirrored = slice(None if start is None else ~start, None if stop is None else ~stop, -step)
         return [Step("Slice", ([-1], [-END], [axis], [-1])), *_slicing(mirrored, axis)]
     if not start and stop is None and step == 1:
         return []

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from rewriter import ELEMENTWISE, Declined, Node, Size, Value, lanes, need, op, product, reshape
 
-from .cuts import END, LAYOUTS, Cut, axis_ahead, laid_out, sliced
+from .cuts import END, LAYOUTS, Cut, axis_ahead, axis_of, cuts_of, laid_out, settled, sliced
 from .layers import MAX_COPIED
 from .repeats import is_ordinary
 
@@ -51,6 +51,21 @@ class Rows(NamedTuple):
         if self.is_constant:
             return self._replace(choice=op.constant(self.choice.array.reshape(1)))
         return self._replace(choice=reshape(self.choice, [1]))
+
+
+def rows_read(node: Node) -> dict[int, Rows]:
+    """By axis, the part that a Slice or a Gather takes where that may be less than the whole."""
+    shape = node.inputs[0].shape
+    if node.op == "Slice":
+        cuts = {axis: cut for axis, cut in cuts_of(node).items() if node.out.shape[axis] != shape[axis]}
+        return {
+            axis: Rows(settled(cut, shape[axis]), node.out.shape[axis], shape[axis])
+            for axis, cut in cuts.items()
+        }
+    axis, indices = axis_of(node), node.inputs[1]
+    size, length = product(indices.shape), shape[axis]
+    is_part = indices.rank <= 1 and (size < length or (size == 1 and length != 1))
+    return {axis: Rows(indices, size, length)} if is_part else {}
 
 
 class Step(NamedTuple):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from rewriter import Declined, Phase, Unshared, Value, need, product, reshape, rule
 
-from ..analysis.cuts import LAYOUTS, axis_of, cuts_of, is_dims, settled, sliced
-from ..analysis.rows import Place, Rows, Step, steps_up
+from ..analysis.cuts import LAYOUTS, cuts_of, is_dims, sliced
+from ..analysis.rows import Place, Rows, Step, rows_read, steps_up
 
 COSTLY = frozenset(
     """Attention Conv ConvInteger ConvTranspose Einsum Gemm MatMul MatMulInteger QLinearConv QLinearMatMul
@@ -20,16 +20,10 @@ def cut_before_multiplying(x: Unshared, out: Value) -> Value:
     """A Slice or a Gather moves up through all that works row by row, so that other rows are not computed."""
     need(x.node and not is_dims(out), "nothing is computed for it")
     node = out.producer
-    if node.op == "Gather":
-        axis, indices = axis_of(node), node.inputs[1]
-        need(indices.rank <= 1, "the indices have several axes")
-        count, length = product(indices.shape), x.shape[axis]
-        need(count < length or (count == 1 and length != 1), "it may take as many rows as there are")
-        return reshape(_only(Rows(indices, count, length), (x, axis), indices.rank == 0), out.shape)
-    cuts = cuts_of(node)
-    for axis in (axis for axis in cuts if out.shape[axis] != x.shape[axis]):
-        rows = Rows(settled(cuts[axis], x.shape[axis]), out.shape[axis], x.shape[axis])
-        others = {other: cut for other, cut in cuts.items() if other != axis}
+    for axis, rows in rows_read(node).items():
+        if node.op == "Gather":
+            return reshape(_only(rows, (x, axis), drops_axis=out.rank < x.rank), out.shape)
+        others = {other: cut for other, cut in cuts_of(node).items() if other != axis}
         try:
             return sliced(_only(rows, (x, axis), extra=bool(others)), others)
         except Declined:

@@ -1,6 +1,6 @@
 """Convolutions with enough channels to be respelled for kernels that work on blocks of them."""
 
-from ..builder import Builder
+from ..builder import Builder, need
 from ..value import FLOAT32, Value
 from .linear import scale_and_shift, window
 from .registry import motif
@@ -9,6 +9,7 @@ CHANNELS = 16
 
 
 def convolved(g: Builder, x: Value, channels: int, groups: int = 1) -> Value:
+    need(x.shape[1] == CHANNELS)
     attributes, space = window(g, x, dilated=True)
     weights = g.weight(x.dtype, (channels, CHANNELS // groups, *attributes["kernel_shape"]))
     bias = g.weight(x.dtype, (channels,)) if g.chance(0.5) else None

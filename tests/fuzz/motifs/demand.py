@@ -50,8 +50,19 @@ def partly_read_layers(g: Builder) -> None:
 
 
 @motif()
+def joint_projection(g: Builder) -> None:
+    x = g.tensor(g.float_type, (g.dim(), g.choice(g.dims), 2))
+    y, axis, rows = ops.linear(x, 12), 2, 1
+    if g.chance(0.5):
+        y, axis, rows = ops.transpose(ops.reshape(y, (*x.shape[:2], 6, 2)), [0, 2, 1, 3]), 1, 2
+    pieces = ops.split(g.maybe_shared(y), axis, [y.shape[axis] // 3] * 3)
+    some_rows(g, g.choice(pieces), rows)
+
+
+@motif()
 def cropped_convolution(g: Builder) -> None:
     x = feature_map(g)
+    need(x.rank in (3, 4))
     if g.chance(0.5):
         attributes, space = window(g, x, dilated=True)
         weights = g.weight(x.dtype, (2, x.shape[1], *attributes["kernel_shape"]))

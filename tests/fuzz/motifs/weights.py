@@ -74,6 +74,7 @@ def products_in_a_row(g: Builder) -> None:
 def channels_last_convolution(g: Builder) -> None:
     x = g.tensor(g.float_type, (g.dim(), g.choice([3, g.choice(g.dims) + 2]), 2))
     x = scale_and_shift(g, x, -1, g.randrange(3))
+    need(x.rank == 3)
     if g.chance(0.6):
         x = ops.pad(x, [(0, 0), (g.randrange(3), g.randrange(2)), (0, g.near(0, 1))], g.near(None, 1), None)
     x = g.maybe_shared(ops.transpose(x, [0, 2, 1]))

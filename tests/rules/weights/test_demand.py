@@ -13,6 +13,7 @@ FEED_FORWARD = """n = LayerNormalization(a, W[4], W[4]); u = MatMul(n, W[4,8]); 
 SPELLED_OUT = f"""p = MatMul(x, W[4,4]); r = Reshape(p, [0,0,2,2]); q = {HEADS}(r); e = Reshape(x, [0,0,2,2]);
     v = {HEADS}(e); k = Transpose<perm=[0,2,3,1]>(e); s = MatMul(q, k); m = Add(s, mask); w = Softmax(m);
     o = MatMul(w, v); t = {HEADS}(o); c = Reshape(t, [0,0,4]); a = Add(c, x); {FEED_FORWARD}"""
+JOINT = "m = MatMul(x, W[4,12]); a = Add(m, W[12]);"
 FUSED = "q = MatMul(x, W[4,4]); h = Attention<q_num_heads=2, kv_num_heads=2{}>(q, k, k{});"
 
 
@@ -56,6 +57,16 @@ cut_before_multiplying
 + {X}, float[B,T,4] k, float[S,T] mask | {FUSED.format("", ", mask")} y = {LAST} | @23
 - {X}, float[B,T,4] k | {FUSED.format(", is_causal=1", "")} y = {LAST} | @23
 + {X}, float[B,S,1] c | q = MatMul(x, W[4,4]); h = RotaryEmbedding<num_heads=2>(q, c, c); y = {LAST} | @23
+part_joint_projection
++ {X} | {JOINT} h, z, u = Split<axis=2>(a, [2,4,6]); y = {LAST}
++ {X} | {JOINT} h, z = Split<axis=2>(a, [4,8]); y = Gather<axis=1>(h, 0)
++ {X} | {JOINT} r = Reshape(a, [0,0,6,2]); t = {HEADS}(r); h, z = Split<axis=1>(t, [2,4]);
+  y = Slice(h, [0], [1], [2])
+- {X} | {JOINT} h, z = Split<axis=2>(a, [4,8]); y = Slice(h, [1], [9223372036854775807], [1])
+- {X} | {JOINT} h, z = Split<axis=2>(a, [4,8]); y = Slice(h, [0], [1], [2])
+- {X} | {JOINT} r = Reshape(a, [0,0,2,6]); h, z = Split<axis=3>(r, [2,4]); y = {LAST}
+- {X} | {JOINT} h, u = Split<axis=2>(a, [4,8]); y = {LAST}; z = Concat<axis=2>(u, m)
+- {X}, float[4,12] w | a = MatMul(x, w); h, z = Split<axis=2>(a, [4,8]); y = {LAST}
 """)
 def test_rule(case):
     check(case)
