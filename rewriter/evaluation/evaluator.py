@@ -10,6 +10,7 @@ import numpy as np
 from ..graph.facts import Facts
 from ..graph.nodes import Node
 from ..graph.tensors import NUMPY_TYPES
+from . import arithmetic, indexing  # noqa: F401, as they register their kernels
 from .kernels import KERNELS
 from .reference import ESTIMATES, by_reference
 

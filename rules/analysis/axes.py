@@ -1,7 +1,4 @@
-"""How each operator is spelled once the axes of its operands are in another order.
-
-An order is a Transpose's `perm`: it names the old axis that each new one is.
-"""
+"""How each operator is spelled once the axes of its operands are in another order."""
 
 from __future__ import annotations
 
@@ -13,8 +10,8 @@ from rewriter import ELEMENTWISE, VIEWS, Node, Size, Value, need, op, reshape
 
 from .cuts import axis_of, integers_of, reduced_axes
 from .index_maps import Factor, regroup
+from .orders import Order, reordered
 
-Order: TypeAlias = tuple[int, ...]
 _JOINING = ("Concat", "GatherElements", "ScatterElements")
 ALL_DATA = ELEMENTWISE | {"PRelu", *_JOINING}  # the others' data is their first operand
 _KINDS_OF_REDUCE = "L1 L2 LogSum LogSumExp Max Mean Min Prod Sum SumSquare"
@@ -36,15 +33,6 @@ class Move(NamedTuple):
 # Takes the node, an order, and whether that is the results' or else the data's. Declines if there is no move.
 Mover: TypeAlias = Callable[[Node, Order, bool], Move]
 MOVERS: dict[str, Mover] = {}
-
-
-def inverse(order: Order) -> Order:
-    """Also where each old axis has gone."""
-    return tuple(sorted(range(len(order)), key=order.__getitem__))
-
-
-def reordered(items: Sequence[Any], order: Order) -> tuple[Any, ...]:
-    return tuple(items[axis] for axis in order)
 
 
 def _moves(*ops: str) -> Callable[[Mover], Mover]:

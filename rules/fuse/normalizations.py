@@ -11,7 +11,6 @@ from onnx import TensorProto, helper
 
 from rewriter import Constant, Declined, Node, Phase, Unshared, Value, need, op, product, reshape, rule
 
-from ..analysis.axes import Order, inverse
 from ..analysis.cuts import axis_of, order_of
 from ..analysis.formulas import (
     ROUNDING,
@@ -26,6 +25,7 @@ from ..analysis.formulas import (
     uncentered,
 )
 from ..analysis.layers import need_precise_bias
+from ..analysis.orders import Order, inverse
 from ..analysis.repeats import is_all
 
 NORMS = "(LayerNormalization | RMSNormalization | InstanceNormalization)"

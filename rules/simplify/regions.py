@@ -6,7 +6,6 @@ so the best choice is a minimum cut. A chain of residual blocks is settled block
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Collection, Hashable, Iterator
 from typing import NamedTuple
@@ -22,13 +21,23 @@ from rewriter import (
     need,
     op,
     product,
-    reshape,
     rule,
 )
 
-from ..analysis.axes import ALL_DATA, MOVERS, REDUCTIONS, SOFTMAXES, Move, Order, inverse, reordered
+from ..analysis.axes import ALL_DATA, MOVERS, REDUCTIONS, SOFTMAXES, Move
 from ..analysis.cuts import axis_of, is_dims, order_of
 from ..analysis.minimum_cut import CHANGED, KEPT, Toll, cheapest_change
+from ..analysis.orders import (
+    Order,
+    inverse,
+    is_identity,
+    is_idle,
+    keeps_order,
+    left_to_do,
+    origin,
+    reordered,
+    transposed,
+)
 
 MAX_REGION = 96  # nodes. Those beyond keep their layout for now.
 MAX_USES = 12  # of a value that the region grows across
@@ -73,7 +82,7 @@ class Region:
 
     def _links(self, value: Value, order: Order) -> bool:
         """What is only read, and needs no Transpose, ties no two regions together."""
-        return not (_is_identity(order) if value.node in self.moves else _keeps_order(value.shape, order))
+        return not (is_identity(order) if value.node in self.moves else keeps_order(value.shape, order))
 
     def _add(self, node: Node, value: Value) -> list[Value]:
         """Take the node in, if it can move with the value at this point of the sweep. Gives its new values."""
@@ -84,11 +93,11 @@ class Region:
             move = MOVERS[node.op](node, self.orders[value], node is value.node)
             need(not is_dims(node.out) and all(x.rank <= len(move.before) for x in move.data))
             need(all(y.rank == len(move.after) and len(y.uses) <= MAX_USES for y in node.outputs))
-            need(all(x.op in MOVERS or op.is_available(_origin(x, move.before)[0]) for x in move.data))
+            need(all(x.op in MOVERS or op.is_available(origin(x, move.before)[0]) for x in move.data))
             need(not any(u.op not in MOVERS and _is_read_earlier(u) for y in node.outputs for u in y.users))
         except Declined:
             return []
-        orders = {x: move.before for x in move.data if not x.is_constant}
+        orders = {x: move.before for x in move.data if x.node or not x.is_constant}
         orders |= dict.fromkeys(node.outputs, move.after)
         if any(self.orders.get(x, order) != order for x, order in orders.items()):
             return []
@@ -103,15 +112,15 @@ class Region:
         for value, order in self.orders.items() if self.moves else ():
             users = value.users if len(value.uses) <= MAX_USES else []
             if value.op == "Transpose":
-                source, perm = _origin(value, order)
-                cancelled += _keeps_order(source.shape, perm)
+                source, perm = origin(value, order)
+                cancelled += keeps_order(source.shape, perm)
             elif value.node in self.moves:
-                perms = (_behind(order, user) for user in users if user.op == "Transpose")
-                cancelled += sum(_keeps_order(reordered(value.shape, order), perm) for perm in perms)
+                perms = (left_to_do(order, user) for user in users if user.op == "Transpose")
+                cancelled += sum(keeps_order(reordered(value.shape, order), perm) for perm in perms)
                 has_end = any(user not in self.moves and user.op != "Transpose" for user in users)
-                is_tied = is_tied or (has_end and not _keeps_order(value.shape, order))
+                is_tied = is_tied or (has_end and not keeps_order(value.shape, order))
             else:
-                is_tied = is_tied or not _keeps_order(value.shape, order)
+                is_tied = is_tied or not keeps_order(value.shape, order)
         return cancelled > is_tied or any(node.op in REDUCTIONS for node in self.moves)
 
     def cheapest_change(self) -> set[Hashable]:
@@ -138,15 +147,15 @@ class Region:
         readers = [node for node, move in self.moves.items() if value in move.data]
         users = value.users if len(value.uses) <= MAX_USES else []
         transposes = [user for user in users if user.op == "Transpose" and user.graph is self.root.graph]
-        source, perm = _origin(value, order)
+        source, perm = origin(value, order)
         if source is not value:  # the Transpose that gives the value goes with its last user
             others = [user if self._reads_as_data(user, value) else KEPT for user in users] or [KEPT]
-            yield _charge(source, tuple(order_of(value.producer)), [CHANGED], others, is_new=False)
-            yield from (Charge(Toll(DETOUR, [CHANGED], [node])) for node in readers if _is_identity(perm))
+            yield _charge(source.shape, tuple(order_of(value.producer)), [CHANGED], others, is_new=False)
+            yield from (Charge(Toll(DETOUR, [CHANGED], [node])) for node in readers if is_identity(perm))
         if not op.is_available(source) or (value.op == "QuantizeLinear" and source is value):
             yield Charge(Toll(math.inf, readers, [maker]))
         elif not any(tuple(order_of(user)) == order and user is not self.root for user in transposes):
-            yield _charge(source, perm, readers, [maker], is_absorbed=_is_own_view(source))
+            yield _charge(source.shape, perm, readers, [maker], is_absorbed=_is_own_view(source))
         if maker is KEPT:
             return
         for user in users:
@@ -154,26 +163,25 @@ class Region:
             if _is_read_earlier(user) or _is_quantization_unit(value, user):
                 yield Charge(Toll(math.inf, [maker], [side]))
         for user in transposes:
-            own = tuple(order_of(user))
-            yield _charge(value, own, [CHANGED], [maker], is_new=False)
-            yield _charge(value, own, [maker], [KEPT], after=order)
+            yield _charge(value.shape, tuple(order_of(user)), [CHANGED], [maker], is_new=False)
+            yield _charge(reordered(value.shape, order), left_to_do(order, user), [maker], [KEPT])
         rest = [user for user in users if user not in transposes]
         sides = [user if self._reads_as_data(user, value) else KEPT for user in rest]
-        yield _charge(value, order, [maker], sides, is_absorbed=all(user.op in VIEWS for user in rest))
+        yield _charge(value.shape, order, [maker], sides, is_absorbed=all(user.op in VIEWS for user in rest))
 
     def _of_node(self, node: Node) -> Iterator[Charge]:
         move = self.moves[node]
         if node.op == "QuantizeLinear" and node.inputs[0].op not in (None, "Transpose"):
             yield Charge(Toll(math.inf, [node], [self._side(node.inputs[0].node)]))
         for x in move.data:
+            if x not in self.orders and x.is_shared and not keeps_order(x.shape, move.before):
+                yield Charge(Toll(TRANSPOSE + NEW, [node], [KEPT]))  # there may be no room for a second copy
             if x.op == "DequantizeLinear" and x.facts.size != 1:
                 yield Charge(Toll(math.inf, [node], [self._side(x.node)]))
         if node.op in SOFTMAXES:
             was_last, is_last = (axis_of(node) == axis for axis in (node.out.rank - 1, move.after[-1]))
-            if was_last != is_last:
-                yield Charge(
-                    Toll(SOFTMAX_OFF_LAST_AXIS, *(([node], [KEPT]) if was_last else ([CHANGED], [node])))
-                )
+            yield Charge(Toll(SOFTMAX_OFF_LAST_AXIS * (not is_last), [node], [KEPT]))
+            yield Charge(Toll(SOFTMAX_OFF_LAST_AXIS * (not was_last), [CHANGED], [node]))
 
     def replacements(self, chosen: set[Hashable]) -> dict[Value, Value]:
         """What takes the place of each value that leaves the moved nodes."""
@@ -186,44 +194,17 @@ class Region:
                     results = move.build(*(in_order(x, move.before) for x in move.data))
                     moved.update({(old, order): new for old, new in zip(value.producer.outputs, results)})
                 else:
-                    moved[value, order] = _transposed(*_origin(value, order))
+                    moved[value, order] = transposed(*origin(value, order))
             return moved[value, order]
 
         replacements = {}
         for value, order in self.orders.items():
             for user in value.users if value.node in chosen else ():
                 if user.op == "Transpose" and user.graph is self.root.graph:
-                    replacements[user.out] = _transposed(in_order(value, order), _behind(order, user))
+                    replacements[user.out] = transposed(in_order(value, order), left_to_do(order, user))
                 elif user not in chosen and value not in replacements:
-                    replacements[value] = _transposed(in_order(value, order), inverse(order))
+                    replacements[value] = transposed(in_order(value, order), inverse(order))
         return replacements
-
-
-def _is_identity(order: Order) -> bool:
-    return list(order) == sorted(order)
-
-
-def _padded(shape: tuple[Size, ...], order: Order) -> tuple[Size, ...]:
-    return (1,) * (len(order) - len(shape)) + shape
-
-
-@functools.lru_cache(maxsize=1024)
-def _keeps_order(shape: tuple[Size, ...], order: Order) -> bool:
-    """Whether only unit axes move."""
-    padded = _padded(shape, order)
-    return _is_identity(tuple(axis for axis in order if padded[axis] != 1))
-
-
-def _origin(value: Value, order: Order) -> tuple[Value, Order]:
-    """What to transpose, and how, to have the value in this order."""
-    if value.op == "Transpose" and value.rank == len(order):
-        return value.producer.inputs[0], reordered(order_of(value.producer), order)
-    return value, order
-
-
-def _behind(order: Order, transpose: Node) -> Order:
-    """What is left for a Transpose to do once its operand is in this order."""
-    return reordered(inverse(order), tuple(order_of(transpose)))
 
 
 def _is_own_view(value: Value) -> bool:
@@ -243,34 +224,17 @@ def _is_quantization_unit(value: Value, user: Node) -> bool:
 
 
 def _charge(
-    x: Value,
+    shape: tuple[Size, ...],
     order: Order,
     changed: Collection[Hashable],
     kept: Collection[Hashable],
     is_new: bool = True,
     is_absorbed: bool = False,
-    after: Order | None = None,
 ) -> Charge:
-    """For having `x` in this order. With `after`, it is made of `x` in that order."""
-    shape = x.shape
-    if after is not None:
-        shape, order = reordered(shape, after), reordered(inverse(after), order)
-    if not _keeps_order(shape, order):
+    """For putting a tensor of this shape in this order."""
+    if not keeps_order(shape, order):
         return Charge(
             Toll(TRANSPOSE + NEW * is_new + VIEW * (len(shape) < len(order)), changed, kept), product(shape)
         )
-    is_free = is_absorbed or _is_idle(shape, order)
+    is_free = is_absorbed or is_idle(shape, order)
     return Charge(Toll(0 if is_free else VIEW + NEW * is_new, changed, kept))
-
-
-def _is_idle(shape: tuple[Size, ...], order: Order) -> bool:
-    return _keeps_order(shape, order) and reordered(_padded(shape, order), order) == _padded(shape, order)
-
-
-def _transposed(x: Value, order: Order) -> Value:
-    if _is_idle(x.shape, order):
-        return x
-    padded = _padded(x.shape, order)
-    if _keeps_order(x.shape, order):
-        return reshape(x, reordered(padded, order))
-    return op.Transpose(reshape(x, padded), perm=order)

@@ -147,3 +147,20 @@ def recurrent_loop(g: Builder) -> None:
     results[0].used = g.near(True, False)
     if g.chance(0.4):
         ops.gather(stack, g.constant(g.near(-1, 0)), 0)
+
+
+@motif()
+def layer_on_stored_image(g: Builder) -> None:
+    """Something to fold."""
+    table = g.weight(g.float_type, (1, 2, 4, 6))
+    match g.randrange(3):
+        case 0:
+            y = g.node("Conv", [table, g.weight(table.dtype, (2, 2, 3, 2))], (1, 2, 2, 3), strides=[1, 2])
+        case 1:
+            pool = g.choice(["AveragePool", "MaxPool"])
+            y = g.node(pool, [table], (1, 2, 2, 3), kernel_shape=[2, 2], strides=[2, 2])
+        case _:
+            need(g.opset >= 13)
+            mode = g.choice(["nearest", "linear", "cubic"])
+            y = g.node("Resize", [table, None, None, g.constant([1, 2, 2, 3])], (1, 2, 2, 3), mode=mode)
+    y + g.tensor(y.dtype, y.shape)
