@@ -64,6 +64,7 @@ def fuse_sum_of_powers(x: Value, term: Unshared, out: Value) -> Value:
     need(x.dtype == TensorProto.FLOAT, "runtimes lack the operator for this type")
     need(term.op == "Abs" or squared_in(term) is x, "the terms are not squares")
     key = "ReduceL1" if term.op == "Abs" else "ReduceSumSquare"
+    need(op.has(key), "the target avoids the operator")
     return op.node(key, x, _axes(out.producer), keepdims=out.producer.attrs["keepdims"])
 
 

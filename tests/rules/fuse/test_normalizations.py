@@ -120,4 +120,4 @@ def test_long_form_stays_whole_and_fuses_at_a_later_opset(start, fused):
 def test_squares_overflow_float16_in_neither_form(start):
     """onnxruntime runs a chain of float16 arithmetic in float32."""
     half = model("float16[1,4] x", f"{start} y = Neg(n)", opset=23, floats="float16")
-    check_rule(half, "fuse_normalization", feeds={"x": [[300, -400, 60000, 1]]})
+    check_rule(half, "fuse_normalization", opset=23, feeds={"x": [[300, -400, 60000, 1]]})
