@@ -164,3 +164,11 @@ def layer_on_stored_image(g: Builder) -> None:
             mode = g.choice(["nearest", "linear", "cubic"])
             y = g.node("Resize", [table, None, None, g.constant([1, 2, 2, 3])], (1, 2, 2, 3), mode=mode)
     y + g.tensor(y.dtype, y.shape)
+
+
+@motif()
+def activation_of_embedding(g: Builder) -> None:
+    indices = ops.cast(g.tensor(BOOL, g.shape(g.randint(1, 2))), INT64)
+    rows = g.maybe_shared(ops.gather(g.weight(g.float_type, (2, 3)), indices, 0))
+    y = g.maybe_shared(rows + g.weight(rows.dtype, g.near((3,), rows.shape[-2:])))
+    wander(g, y * g.unary("Sigmoid", y), "arithmetic", g.randrange(2))
