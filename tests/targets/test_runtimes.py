@@ -58,14 +58,26 @@ FACTS = {
         },
     },
 }
-# They ran as they were, and an earlier spelling of the result did not.
+# The originals run, and the shortest spelling of each would not.
 PORTABLE = {
-    "split along the first axis": (
+    ("opencv", "split along the first axis"): (
         "float[2,N,4] x",
         "a = Slice(x,[0],[1]); b = Slice(x,[1],[2]); y = Sub(a, b)",
         15,
     ),
-    "two dynamic products": (
+    ("mnn", "mish"): (X, "s = Softplus(x); t = Tanh(s); y = Mul(x, t)", 18),
+    ("mnn", "sums of powers"): (
+        X,
+        "s = Mul(x, x); a = Abs(x); y = ReduceSum(s, [1]); z = ReduceSum(a, [2])",
+        18,
+    ),
+    ("mnn", "a sum of squares at an old opset"): (X, "s = Mul(x, x); y = ReduceSum(s, [1])", 13),
+    ("mnn", "a root mean square"): (
+        X,
+        "s = Mul(x, x); m = ReduceMean(s, [-1]); a = Add(m, 0.001); r = Sqrt(a); y = Div(x, r)",
+        23,
+    ),
+    ("openvino", "two dynamic products"): (
         "float[2,E,N,4] x",
         """a = Shape<start=1, end=2>(x); b = Shape<start=2, end=3>(x); r = Mul(a, [2]); c = Mul(b, [4]);
         s = Concat<axis=0>(r, c); y = Reshape<allowzero=1>(x, s)""",
@@ -75,7 +87,7 @@ PORTABLE = {
 
 
 def build(inputs, body, opset):
-    return rewriter.infer_shapes(model(inputs, body, "y, z" if "y, z" in body else "y", opset))
+    return rewriter.infer_shapes(model(inputs, body, "y, z" if "z =" in body else "y", opset))
 
 
 def feeds_for(original):
@@ -120,12 +132,10 @@ def test_a_target_mends_what_its_runtime_gets_wrong(target, fact):
     assert judge(rewriter.optimize(original, target=target)) == "ok"
 
 
-@pytest.mark.parametrize("runtime", RUNTIMES)
-@pytest.mark.parametrize("case", PORTABLE)
+@pytest.mark.parametrize(("runtime", "case"), PORTABLE)
 def test_by_default_what_ran_still_runs(runtime, case):
-    original = build(*PORTABLE[case])
-    judge = judge_in(runtime, original)
-    assert judge(rewriter.optimize(original)) == "ok" or judge(original) != "ok"
+    original = build(*PORTABLE[runtime, case])
+    assert judge_in(runtime, original)(rewriter.optimize(original)) == "ok"
 
 
 LOADER = """
