@@ -3,6 +3,7 @@
 from .expression import Dim, Kind, Size, TooComplexError, UnknownTruthError, divide_exactly, product, symbol
 from .functions import broadcast, ceil_div, floor_div, maximum, minimum
 from .knowledge import ContradictionError, Knowledge, known
+from .names import as_named, confused_dims, reused_names
 from .parsing import StatementError, learn_statement, with_numbers
 from .spelling import spell
 
@@ -15,8 +16,10 @@ __all__ = [
     "StatementError",
     "TooComplexError",
     "UnknownTruthError",
+    "as_named",
     "broadcast",
     "ceil_div",
+    "confused_dims",
     "divide_exactly",
     "floor_div",
     "known",
@@ -24,6 +27,7 @@ __all__ = [
     "maximum",
     "minimum",
     "product",
+    "reused_names",
     "spell",
     "symbol",
     "with_numbers",

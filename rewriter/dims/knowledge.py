@@ -19,6 +19,7 @@ from .expression import (
     divide_exactly,
     symbol,
 )
+from .names import as_named
 
 _VERSIONS = itertools.count(1)
 
@@ -189,18 +190,8 @@ class Knowledge(Algebra):
         """
         for x, y in itertools.product(parts_of(Kind.BROADCAST, a), parts_of(Kind.BROADCAST, b)):
             are_two = isinstance(x, Dim) and isinstance(y, Dim) and x is not y
-            if are_two and self._as_named(x) == self._as_named(y):
+            if are_two and as_named(x, self.names) == as_named(y, self.names):
                 self.learn_equal(x, y)
-
-    def _as_named(self, size: Size) -> Size:
-        if isinstance(size, int):
-            return size
-        if size.kind is Kind.SYMBOL:
-            return symbol(self.names[size]) if size in self.names else size
-        if size.kind is Kind.POLYNOMIAL:
-            return size.with_atoms(self._as_named)
-        args = list(map(self._as_named, size.args))
-        return args[0] if size.kind is Kind.MIN and len(set(args)) == 1 else compound(size.kind, *args)
 
     def _without_nonzero_factors(self, gap: Dim) -> Size:
         """`2 * n * a == 2 * n * b` says `a == b` only if `n` cannot be zero."""

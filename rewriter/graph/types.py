@@ -5,11 +5,11 @@ from __future__ import annotations
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 
 from onnx import TensorShapeProto, TypeProto, ValueInfoProto
 
-from ..dims import Dim, Knowledge, Size, spell
+from ..dims import Dim, Knowledge, Size, as_named, confused_dims, reused_names, spell
 from .facts import Facts, Shape
 from .nodes import Graph, Value
 from .tensors import NUMPY_TYPES
@@ -21,8 +21,10 @@ class TypeWriter:
     """Spells dims in the model's own names. A dim that cannot be said so gets a plain name.
 
     Without `names_inner_values`, only the model's outputs get names. tract refuses others once it is told the
-    inputs' sizes, and they lead onnxruntime to a fusion that is slower than its parts. The exception is
-    dims that onnxruntime would confuse: they are called `unk__0` and so on, which tract reads as unknown.
+    inputs' sizes, and they lead onnxruntime to a fusion that is slower than its parts.
+
+    onnxruntime lets results share a buffer if names give them one shape, and fails if they then differ. Dims
+    that it could confuse so always get names of their own, if only `unk__0`, which tract reads as unknown.
     """
 
     def __init__(self, main: Graph, names_inner_values: bool = True) -> None:
@@ -34,6 +36,11 @@ class TypeWriter:
         unknown_names = (name for n in itertools.count() if (name := f"unk__{n}") not in self._taken)
         self._unknowns: dict[Dim, str] = defaultdict(unknown_names.__next__)
         self._pinned = _pinned_sizes(main.knowledge)
+        results = _arrays(value for node in main.walk() for value in node.outputs)
+        declared = main.knowledge.names
+        reused = reused_names({shape for _, shape in results}, declared)
+        self._declared = {dim: name for dim, name in declared.items() if name not in reused}
+        self._confused = confused_dims(results, self._spelled) if names_inner_values else set()
         self._names: dict[Dim, str] = {}
         self._types: dict[Facts, TypeProto | None] = {}
         # Outputs keep their dims' names, so they get the first plain ones, which a second run finds again.
@@ -44,16 +51,17 @@ class TypeWriter:
                     self._names.setdefault(size, dim.dim_param)
         for value in main.outputs:
             self._build(value.facts, is_named=True)
-        self._confusable = set() if names_inner_values else _confusable_dims(main, self._sources(main))
+        if not names_inner_values:
+            self._confused = _confused_by_inference(main, dict(self._sources(main)))
 
-    def _sources(self, main: Graph) -> Iterator[tuple[TypeProto, Value]]:
+    def _sources(self, main: Graph) -> Iterator[tuple[Value, TypeProto]]:
         """The written types from which a runtime passes names on: of inputs, and of outputs that nodes read."""
-        yield from ((value.declared.type, value) for value in main.inputs if value.declared)
+        yield from ((value, value.declared.type) for value in main.inputs if value.declared)
         read = {value for node in main.walk() for value in node.inputs}
         for info, value in zip(main.declared_outputs, main.outputs):
             if value in read:
                 self._describe_output(written := ValueInfoProto(type=info.type), value.facts)
-                yield written.type, value
+                yield value, written.type
 
     def type_of(self, facts: Facts) -> TypeProto | None:
         """None if not even the element type is known."""
@@ -113,7 +121,7 @@ class TypeWriter:
                     elif is_named:
                         shape.dim.add(dim_param=self._name(size))
                     else:
-                        shape.dim.add(dim_param=self._unknowns[size] if size in self._confusable else None)
+                        shape.dim.add(dim_param=self._unknowns[size] if size in self._confused else None)
         elif facts.element is not None and (element := self._build(facts.element, is_named)) is not None:
             container = proto.sequence_type if facts.kind == "sequence" else proto.optional_type
             container.elem_type.CopyFrom(element)
@@ -125,20 +133,29 @@ class TypeWriter:
 
     def _name(self, dim: Dim) -> str:
         if (name := self._names.get(dim)) is None:
-            is_sayable = all(part.name in self._sayable for part in dim.symbols)
-            name = self._names[dim] = (is_sayable and spell(dim)) or next(self._plain_names)
+            spelled = self._spelled(dim, is_plain=dim in self._confused and self._names_inner_values)
+            name = self._names[dim] = spelled or next(self._plain_names)
         return name
 
+    def _spelled(self, dim: Dim, is_plain: bool = False) -> str | None:
+        """In the names that the inputs give its axes, or plainly in those of its symbols."""
+        named = dim if is_plain else as_named(dim, self._declared)
+        if isinstance(named, int) or any(part.name not in self._sayable for part in named.symbols):
+            return None
+        return spell(named)
 
-def _confusable_dims(main: Graph, sources: Iterable[tuple[TypeProto, Value]]) -> set[Size]:
-    """The dims in which two results may differ although the names in the model's interface give them one shape.
 
-    onnxruntime infers such shapes, lets the two share a buffer, and then fails. It may not have seen that far
-    through the original's computed Reshapes.
-    """
+def _arrays(values: Iterable[Value]) -> set[tuple[int, Shape]]:
+    """Their item sizes and shapes."""
+    types = {value.facts[:2] for value in values}
+    return {(NUMPY_TYPES[dtype].itemsize, shape) for dtype, shape in types if dtype in NUMPY_TYPES and shape}
+
+
+def _confused_by_inference(main: Graph, sources: Mapping[Value, TypeProto]) -> set[Size]:
+    """Under the names that a runtime passes on itself, which the original's computed Reshapes may have hidden."""
     by_name: dict[str, set[Size]] = {}
     sizes_in_order: list[Size] = []
-    for declared, value in sources:
+    for value, declared in sources.items():
         for dim, size in zip(_dims(declared), value.facts.shape or ()):
             if dim.dim_param and isinstance(size, Dim):
                 by_name.setdefault(dim.dim_param, set()).add(size)
@@ -149,17 +166,30 @@ def _confusable_dims(main: Graph, sources: Iterable[tuple[TypeProto, Value]]) ->
     for sizes in by_name.values():
         group = frozenset(sizes).union(*(alike.get(size, ()) for size in sizes))
         alike.update(dict.fromkeys(group, group))
-    outputs = set(main.outputs)
-    results = {value.facts[:2] for node in main.walk() for value in node.outputs if value not in outputs}
-    shapes: dict[Hashable, list[Shape]] = {}
-    for dtype, shape in results:
-        if dtype in NUMPY_TYPES and shape and all(isinstance(size, int) or size in alike for size in shape):
-            key = (NUMPY_TYPES[dtype].itemsize, *(alike.get(size, size) for size in shape))
-            shapes.setdefault(key, []).append(shape)
-    columns = (set(column) for group in shapes.values() for column in zip(*group))
     firsts = {alike[size]: size for size in reversed(sizes_in_order)}  # one of each group needs no name
-    confused = {size for column in columns if len(column) > 1 for size in column}
-    return confused - set(firsts.values())
+    return confused_dims(_arrays(_inferable(main, sources)), alike.get) - set(firsts.values())
+
+
+def _inferable(main: Graph, sources: Container[Value]) -> Iterator[Value]:
+    """The results but those with a dim that only comes from the limits of a Slice, which no runtime follows."""
+    hidden: dict[Value, set[Size]] = {}
+    for node in main.walk():
+        operands = [value for value in node.inputs[: 1 if node.op == "Slice" else None] if value is not None]
+        is_doubtful = node.op == "Slice" or (
+            not node.subgraphs and any(value in hidden for value in operands)
+        )
+        for value in node.outputs:
+            dims = (
+                {size for size in value.facts.shape or () if isinstance(size, Dim)} if is_doubtful else set()
+            )
+            for operand in operands if dims else ():
+                dims -= {*(operand.facts.shape or ()), *(operand.facts.contents or ())} - hidden.get(
+                    operand, set()
+                )
+            if dims and value not in sources:
+                hidden[value] = dims
+            else:
+                yield value
 
 
 def _pinned_sizes(knowledge: Knowledge) -> dict[str, set[Size]]:

@@ -10,12 +10,11 @@ from typing import TypeAlias
 
 from onnx import GraphProto, TypeProto
 
-from ..dims import Dim, Size
+from ..dims import Knowledge, Size, reused_names
 from ..engine import Settings
 from ..engine.run import track
 from ..errors import OptionError, suggest
 from ..graph.bundle import Bundle
-from ..graph.nodes import Graph
 from ..graph.reader import read_model
 from ..graph.types import PLACEHOLDER_NAMES
 from ..tracker.interface import Axis, axes_by_name, dim_name, input_axes, place_name
@@ -61,11 +60,12 @@ def with_spread_pins(bundle: Bundle, settings: Settings) -> Settings:
     if not all(map(is_settled, names)):
         model = read_model(bundle, settings.freeze_defaults)
         track(model, dataclasses.replace(settings, dims={k: v for k, v in pinned.items() if k in names}))
+        graph = model.graph
+        reused = reused_names({v.facts.shape or () for v in graph.names.values() if v}, graph.knowledge.names)
         for name, namesakes in names.items():
             sizes = {axis.place: pinned[axis.place] for axis in namesakes if axis.place in pinned}
-            for group in _groups(
-                model.graph, namesakes, is_reused=any(size != pinned[min(sizes)] for size in sizes.values())
-            ):
+            is_reused = name in reused or any(size != pinned[min(sizes)] for size in sizes.values())
+            for group in _tied(graph.knowledge, namesakes) if is_reused else [[a.place for a in namesakes]]:
                 for source, place in itertools.product([place for place in group if place in sizes], group):
                     _pin(pinned, place, sizes[source], name)
     for name in filter(is_settled, names):
@@ -74,16 +74,13 @@ def with_spread_pins(bundle: Bundle, settings: Settings) -> Settings:
     return dataclasses.replace(settings, dims=pinned)
 
 
-def _groups(graph: Graph, namesakes: Sequence[Axis], is_reused: bool) -> list[list[str]]:
-    """The places that mean one size: all, unless one shape has two of them that need not be equal."""
-    tied: dict[Size, list[str]] = {}
-    with graph.knowledge.active():
-        for axis in namesakes:
-            tied.setdefault(graph.knowledge.resolve(axis.symbol), []).append(axis.place)
-    for shape in {value.facts.shape or () for value in graph.names.values() if value}:
-        atoms = {atom for size in shape if isinstance(size, Dim) for atom in size.atoms}
-        is_reused |= len(atoms & tied.keys()) > 1
-    return list(tied.values()) if is_reused else [[axis.place for axis in namesakes]]
+def _tied(knowledge: Knowledge, axes: Sequence[Axis]) -> list[list[str]]:
+    """The axes' places, in groups that are known to have one size."""
+    groups: dict[Size, list[str]] = {}
+    with knowledge.active():
+        for axis in axes:
+            groups.setdefault(knowledge.resolve(axis.symbol), []).append(axis.place)
+    return list(groups.values())
 
 
 def _pin(pinned: dict[str, int], key: str, size: int, name: str) -> None:

@@ -132,3 +132,9 @@ def test_onnxruntime_shares_no_buffer_between_axes_of_one_name():
         feed = {name: np.ones((length, 4), np.float32) for name, length in zip("ab", lengths)}
         assert_close(run(session(result), feed)["y"], run(session(model), feed)["y"])
     assert rewriter.optimize(result) == result
+
+
+@pytest.mark.parametrize(("width", "name"), [(5, "n"), (4, "dim_0")])
+def test_infer_shapes_repeats_an_inputs_name_unless_that_gives_two_results_one_shape(width, name):
+    model = parse(f"float[n, 4] a, float[n, {width}] b", "p = Sin(a)  y = Cos(p)  q = Sin(b)")
+    assert shapes(rewriter.infer_shapes(model).graph.value_info) == [["n", 4], [name, width]]
