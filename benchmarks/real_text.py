@@ -88,7 +88,7 @@ def main() -> None:
     options.add_list(parser, "--tools", TOOLS)
     options.add_list(parser, "--models", ["smollm2", "distilgpt2", "e5"])
     parser.add_argument("--corpus", type=Path, help="the models' folder")
-    parser.add_argument("--windows", type=int, default=16, help=f"of {WINDOW} tokens each")
+    parser.add_argument("--windows", type=int, default=10, help=f"of {WINDOW} tokens each")
     args = parser.parse_args()
     text, rows = args.text.read_text(errors="replace"), []
     with tempfile.TemporaryDirectory() as folder:

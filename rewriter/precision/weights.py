@@ -63,7 +63,9 @@ def is_quantizable(value: Value) -> bool:
 def weight_of(value: Value) -> Weight:
     weight, sides = Weight(value), []
     for node, index, is_transposed in _readings(value):
-        if _is_lookup(node, index) and not is_transposed:
+        if node.is_faulty:  # in a branch that is never taken
+            weight.others.append(node)
+        elif _is_lookup(node, index) and not is_transposed:
             weight.lookups.append(node)
             sides.append(True)
         elif node.op in ("Gemm", "MatMul") and index == 1 and node.inputs[0].dtype:
