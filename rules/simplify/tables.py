@@ -35,7 +35,8 @@ def _run_from(rows: Value, row_rank: int) -> list[Node]:
     def is_alike_for_all_rows(x: Value) -> bool:
         return x.is_constant and all(size == 1 for size in x.shape[: max(x.rank - row_rank, 0)])
 
-    values, nodes, count = [rows], [], 0
+    values, count = [rows], 0
+    nodes: list[Node] = []
     for value in values:
         for node in value.users:
             is_fed = all(x in values or (x is not None and is_alike_for_all_rows(x)) for x in node.inputs)
