@@ -9,7 +9,6 @@ OPENCV = Target(
     avoids=["Attention"],
     prefers=[
         "halve_gelu_input",  # it crashes where the gate is halved, as PyTorch does
-        "flatten_constant_row",  # the Gemm and LayerNorm that it makes take only vectors
-        "subtract_table_from_matmul",  # or else that Gemm reads past its bias
+        "flatten_constant_row",  # the LayerNorm that it makes takes only vectors
     ],
 )

@@ -58,6 +58,9 @@ def expanded(x: Value, shape: Sequence[Size]) -> Value:
     if is_fill(x):
         return op.ConstantOfShape(list(shape), value=x.array.reshape(1))
     need(is_ordinary(x), "runtimes may not expand this type")
+    pairs = zip(reversed(x.shape), reversed(target))
+    may_grow = any(not isinstance(own, int) and isinstance(size, int) and size > 1 for own, size in pairs)
+    need(not may_grow, "not every runtime expands a dynamic dim to a fixed one")
     return op.Expand(x, target if all(isinstance(size, int) for size in target) else list(shape))
 
 

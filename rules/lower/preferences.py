@@ -20,10 +20,3 @@ def flatten_constant_row(x: Value, row: Constant, out: Value) -> Value:
     """A constant that runs along the last axis is a vector."""
     need(1 < row.rank <= x.rank and all(size == 1 for size in row.shape[:-1]), "it is no row")
     return op.like(out.producer, x, op.computed(np.ravel, row))
-
-
-@lowering("(product := _ @ weight) + table", on_request=True)
-def subtract_table_from_matmul(product: Value, weight: Constant, table: Constant) -> Value:
-    """To add more than a vector to a batch of products is to subtract its negation."""
-    need(table.rank > 1 and product.rank > 2 and table.is_float, "it is a bias")
-    return op.Sub(product, op.computed(np.negative, table))

@@ -33,8 +33,12 @@ FACTS = {
     "opencv": {
         "Resize(axes)": ("float[1,2,3,4] x", 'y = Resize<axes=[2,3], mode="linear">(x, "", "", [5,7])', 18),
         "halve_gelu_input": (X, GELU, 18),
-        "flatten_constant_row": (X, "m = MatMul(x, W[4,5]); y = Add(m, W[1,1,5])", 18),
-        "subtract_table_from_matmul": (X, "m = MatMul(x, W[4,5]); y = Add(m, W[3,5])", 18),
+        "flatten_constant_row": (
+            "float[N,4] x",
+            """m = ReduceMean<axes=[1]>(x); c = Sub(x, m); s = Pow(c, 2.0); v = ReduceMean<axes=[1]>(s);
+            e = Add(v, 0.001); r = Sqrt(e); n = Div(c, r); g = Mul(n, W[1,4]); y = Add(g, W[1,4])""",
+            15,
+        ),
     },
     "mnn": {
         "Attention": ("float[N,2,M,4] x", "y = Attention(x, x, x)", 23),
@@ -64,6 +68,16 @@ PORTABLE = {
         "float[2,N,4] x",
         "a = Slice(x,[0],[1]); b = Slice(x,[1],[2]); y = Sub(a, b)",
         15,
+    ),
+    ("opencv", "a row behind a product"): (
+        X,
+        "m = MatMul(x, W[4,5]); s = Mul(m, 2.0); y = Add(s, W[1,1,5])",
+        18,
+    ),
+    ("opencv", "a table behind a product"): (
+        X,
+        "m = MatMul(x, W[4,5]); s = Mul(m, 2.0); y = Add(s, W[3,5])",
+        18,
     ),
     ("mnn", "mish"): (X, "s = Softplus(x); t = Tanh(s); y = Mul(x, t)", 18),
     ("mnn", "sums of powers"): (

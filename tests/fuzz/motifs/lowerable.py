@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from .. import ops
 from ..builder import Builder, need
+from ..sizes import is_static
 from ..value import Value
 from .registry import motif, step
 
@@ -52,3 +54,10 @@ def normalize_groups(g: Builder) -> None:
     need(g.opset >= 21)
     x = g.input(np.dtype("f"), (g.dim(), 4, 5), tame=True)
     g.node("GroupNormalization", [x, g.weight(x.dtype, (4,)), g.weight(x.dtype, (4,))], x.shape, num_groups=2)
+
+
+@motif()
+def table_behind_product(g: Builder) -> None:
+    y = ops.linear(g.pick([3], "f"), 3)
+    rows = y.shape[1] if is_static(y.shape[1]) else 1
+    g.elementwise("Add", g.maybe_shared(y), g.weight(y.dtype, g.choice([(1, 1, 3), (rows, 3)])))

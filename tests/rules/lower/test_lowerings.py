@@ -199,9 +199,6 @@ flatten_constant_row
 + float[N,4] x | y = Mul(W[1,4], x) | opencv
 - float[N,4] x | y = Mul(W[1,1,4], x) | opencv
 - float[N,3,4] x | y = Mul(W[3,1], x) | opencv
-subtract_table_from_matmul
-+ float[N,3,4] x | m = MatMul(x, W[4,5]); y = Add(m, W[3,5]) | opencv MatMul Sub
-- float[N,3,4] x | m = MatMul(x, W[4,5]); y = Add(m, W[5]) | opencv
 """
 
 

@@ -6,6 +6,7 @@ drop_neutral_operand
 + float[N] x | a = Add(0.0, x); b = Mul(a, 1.0); c = Div(b, 1.0); d = Pow(c, 1.0); y = Neg(d) | Neg
 + bool[N] x | t = Cast<to=9>(1); a = And(t, x); y = Not(a) | Not
 + int64[1] x | y = Sub(x, [0,0,0]) | Expand
+- int64[N] x | y = Sub(x, [0,0,0])
 - float[N] x | y = Sub(0.0, x)
 - float[N] x | y = Div(1.0, x)
 - float[N] x | y = Add(x, 1e-12)
