@@ -14,6 +14,7 @@ ONNXRUNTIME = Target(
         "move_negation_to_table",
         "norm_biases",  # a bias costs a pass of its own, and BiasGelu takes twice as long as Gelu
         "residuals",  # where it knows the shapes it makes SkipLayerNormalization, which takes six times as long
+        "stack_query_heads",
         "tile_long_attention",
     ],
 )

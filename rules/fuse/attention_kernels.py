@@ -7,7 +7,7 @@ from typing import Any
 
 from onnx import TensorProto
 
-from rewriter import Phase, Value, need, op, rule
+from rewriter import Phase, Value, need, op, reshape, rule, static
 
 from ..analysis.attention_masks import causal_diagonal
 from .attention_operands import LIMITS, need_attention
@@ -15,6 +15,7 @@ from .attention_operands import LIMITS, need_attention
 TILED_ATTENTION = "com.microsoft::MultiHeadAttention"
 # Scores that no longer fit a core's cache are worth tiling. On shorter sequences it takes up to 1.4 times as long.
 MIN_TILED_LENGTH = 640
+MANY_QUERIES = 16
 
 
 @rule(
@@ -60,3 +61,38 @@ def tile_long_attention(
     need(heads == kv_heads and k.shape[2] == v.shape[2], "the heads differ in number or width")
     need(all(x.shape[1] >= MIN_TILED_LENGTH for x in (q, k)), "the sequences may be short")
     return op.node(TILED_ATTENTION, q, k, v, num_heads=heads, scale=scale)
+
+
+@rule(
+    "Attention(q, k, v, mask, past_k, past_v, q_num_heads=heads, kv_num_heads=groups, scale=_, softcap=_)",
+    phase=Phase.POLISH,
+    group="attention",
+    on_request=True,
+)
+def stack_query_heads(
+    q: Value,
+    k: Value,
+    v: Value,
+    mask: Value | None,
+    past_k: Value,
+    past_v: Value,
+    heads: int,
+    groups: int,
+    outs: list[Value],
+) -> list[Value]:
+    """Query heads that share a cache become rows of one head, so that a decoding step reads the cache once."""
+    need_attention()
+    need(q.rank == 3 and heads > groups > 0 and len(outs) == 3, "no heads share a cache")
+    batch, queries, _ = q.shape
+    need(not queries >= MANY_QUERIES, "there are enough rows already")
+    size = heads // groups
+    width, value_width = static(q.shape[2]) // heads, static(v.shape[2]) // groups
+    if mask is not None:
+        need(mask.shape[-3:-1] in ((queries,), (1, queries)), "the mask differs by head, or is broadcast")
+        mask = op.Tile(mask, [1] * (mask.rank - 2) + [size, 1])
+    members = op.Transpose(reshape(q, (batch, queries, groups, size, width)), perm=(0, 3, 1, 2, 4))
+    rows = reshape(members, (batch, size * queries, groups * width))
+    attributes = {**outs[0].producer.attrs, "q_num_heads": groups}
+    y, *cache = op.Attention(rows, k, v, mask, past_k, past_v, **attributes, outputs=3)
+    by_token = op.Transpose(reshape(y, (batch, size, queries, groups, value_width)), perm=(0, 2, 3, 1, 4))
+    return [reshape(by_token, outs[0].shape), *cache]

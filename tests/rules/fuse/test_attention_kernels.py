@@ -71,3 +71,24 @@ def test_attention_is_tiled_where_it_is_known_to_be_long(length, width, options,
     inputs = f"float[1,{length},8] q, float[1,{length},8] k, float[1,{length},{width}] v"
     text = model(inputs, "y = Attention<q_num_heads=2, kv_num_heads=2, scale=0.3>(q, k, v)", opset=23)
     check(text, "tile_long_attention", fires, sizes=[640], **options)
+
+
+@pytest.mark.parametrize(
+    ("queries", "mask", "attributes", "fires"),
+    [
+        ("S", "B,1,S,T", "q_num_heads=6, softcap=2.0", True),
+        ("S", "S,T", "q_num_heads=6, scale=0.3", True),
+        ("S", "B,6,S,T", "q_num_heads=6", False),
+        ("S", "S,T", "q_num_heads=6, is_causal=1", False),
+        ("16", "16,T", "q_num_heads=6", False),
+    ],
+)
+def test_heads_that_share_a_cache_are_stacked(queries, mask, attributes, fires):
+    inputs = f"float[B,{queries},24] q, float[B,{queries},8] k, float[B,{queries},4] v, "
+    inputs += f"float[B,2,P,4] past_k, float[B,2,P,2] past_v, float[{mask}] mask"
+    body = f"y, keys, values = Attention<kv_num_heads=2, {attributes}>(q, k, v, mask, past_k, past_v)"
+    steps = [(1, 1, 0), (2, 3, 2)] if queries == "S" else [(1, 16, 2)]
+    sizes = [{"B": batch, "P": past, "T": new + past} | {queries: new} for batch, new, past in steps]
+    named = [{name: size for name, size in each.items() if name.isalpha()} for each in sizes]
+    text = model(inputs, body, "y, keys, values", opset=23)
+    check(text, "stack_query_heads", fires, sizes=named, assume=ONE_LENGTH * (queries == "S"))
