@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
 import rewriter
 from rewriter import Value, VerificationError, op, rule, verify
@@ -32,6 +33,23 @@ def test_narrowed_inputs_and_outputs_are_compared_only_where_loss_is_allowed():
     assert verify(scaled(1), scaled(1, "float16")).status == "different"
     overflow = verify(scaled(1e6), scaled(1e6, "float16"), max_error=np.inf)
     assert overflow.status == "different" and "infinity appears in 'y'" in overflow.reason
+
+
+def test_a_narrowed_result_may_lose_accuracy_up_to_max_error():
+    model = parse(
+        """g (float[n, 64] x) => (float[n, 64] y) { a = MatMul(x, w)  b = MatMul(a, w)  y = Sin(b) }"""
+    )
+    weights = np.random.default_rng(0).standard_normal((64, 64)).astype("float32")
+    model.graph.initializer.append(numpy_helper.from_array(weights, "w"))
+    narrowed, result = rewriter.optimize_and_verify(model, precision="float16")
+    assert result.accuracy["y"].error > 1e-3 and not verify(model, narrowed)
+    _, result = rewriter.optimize_and_verify(model, precision="float16", feeds={"x": weights}, max_error=0.1)
+    assert len(result.runs) == 1 and 1e-3 < result.accuracy["y"].error <= 0.1
+
+
+def test_a_part_of_an_output_is_compared_with_that_part():
+    optimized, result = rewriter.optimize_and_verify(scaled(2), outputs=["y[:, -1:]"])
+    assert result and optimized.graph.output[0].type.tensor_type.shape.dim[1].dim_value == 1
 
 
 FIXED = """g (float[1, n, 4] x) => (float[n, 4] y) <int64[2] s = {-1, 4}> { a = Softsign(x)  y = Reshape(a, s) }"""

@@ -149,13 +149,16 @@ def test_axes_of_one_name_that_cannot_be_equal():
     assert result and len(result.runs) >= 3
 
 
-def test_a_result_that_only_a_default_session_refuses(monkeypatch):
-    def refusing(self, feeds, optimizing=False, genuine=Staged.run):
-        if optimizing and self.proto.graph.node[0].op_type == "Abs":
+@pytest.mark.parametrize("refuses", [True, False])
+def test_a_result_that_only_a_default_session_gets_wrong(monkeypatch, refuses):
+    def faulty(self, feeds, optimizing=False, genuine=Staged.run):
+        if not optimizing or self.proto.graph.node[0].op_type != "Abs":
+            return genuine(self, feeds, optimizing)
+        if refuses:
             raise RunError("refused")
-        return genuine(self, feeds, optimizing)
+        return [{"y": -outputs["y"]} for outputs in genuine(self, feeds)]
 
-    monkeypatch.setattr(Staged, "run", refusing)
+    monkeypatch.setattr(Staged, "run", faulty)
     original, other = unary("n = Neg(x)  y = Max(x, n)"), unary("y = Abs(x)")
     result = verify(original, other)
     assert result.status == "different" and "default session" in result.reason
