@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 from onnx import TensorProto
@@ -45,12 +46,15 @@ def lower_equality(a: Value, b: Value) -> Value:
     """Two numbers are equal if neither is less, and neither is NaN."""
     if a.dtype == TensorProto.BOOL:
         return op.Not(op.Xor(a, b))
-    if a is b:  # only NaN is neither below 1 nor above 0
-        return op.Or(op.Less(a, 1), op.Greater(a, 0))
-    differs = op.Or(op.Less(a, b), op.Greater(a, b))
-    for x in (a, b):
-        differs = op.Or(differs, op.IsNaN(x)) if x.bounds.may_be_nan else differs
-    return op.Not(differs)
+    tests = [_is_number(x) for x in dict.fromkeys((a, b)) if x.bounds.may_be_nan]
+    if a is not b or not tests:
+        tests.append(op.Not(op.Or(op.Less(a, b), op.Greater(a, b))))
+    return functools.reduce(op.And, tests)
+
+
+def _is_number(x: Value) -> Value:
+    """Only NaN is neither below 1 nor above 0."""
+    return op.Or(op.Less(x, 1), op.Greater(x, 0))
 
 
 @lowering("Xor(a, b)")

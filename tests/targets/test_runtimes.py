@@ -48,6 +48,7 @@ FACTS = {
         "GroupNormalization": ("float[N,4,3,3] x", "y = GroupNormalization<num_groups=2>(x, W[4], W[4])", 21),
         "IsInf": (X, "r = Relu(x); l = Log(r); y = IsInf(l)", 18),
         "IsNaN": (X, "l = Log(x); n = IsNaN(l); y = Where(n, x, l)", 18),
+        "Less(float)": (X, "y = Less(x, -0.5)", 18),
         "Mean": (X, "y = Mean(x, W[4])", 18),
         "Pad(axes)": (X, "y = Pad(x, [1,2], 0.5, [1])", 18),
         "Pad(mode=wrap)": WRAP,

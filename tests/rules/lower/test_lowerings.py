@@ -54,6 +54,7 @@ lower_is_nan
 + float[N] x | y = IsNaN(x) | >8
 lower_is_inf
 + float[N] x | y = IsInf(x); z = IsInf<detect_positive=0>(x) | >9
++ float[N] x | y = IsInf(x) | !IsInf !IsNaN !Equal
 lower_weak_comparison
 + int64[N] a, int64[N] b | y = LessOrEqual(a, b) | >11 Greater Not
 + float[N] a, float[N] b | y = GreaterOrEqual(a, b); z = LessOrEqual(a, a) | >11
