@@ -36,6 +36,7 @@ class Knowledge(Algebra):
         self._equal: MutableMapping[Dim, Size] = ChainMap({}, outer._equal) if outer else {}
         # What the model calls its inputs' dims. Several may have one name and still differ.
         self.names: MutableMapping[Dim, str] = ChainMap({}, outer.names) if outer else {}
+        self.has_pins = False  # the caller has fixed dims, and wants to see the sizes that follow
         self._resolved: dict[Dim, Size] = {}
         self._settled_shapes: set[tuple[Size | None, ...]] = set()
         self.is_learning: bool = outer.is_learning if outer else True

@@ -29,25 +29,25 @@ LOWERING_COST = 100  # of a node that the target lacks, which is the last resort
 
 
 @dataclass(eq=False)
-class Step:
+class Plan:
     """A node that would give `key`."""
 
     key: Key
     operator: Operator
-    operands: list[Step | Value | None]
+    operands: list[Plan | Value | None]
     source: Node | None = None
     extra_cost: float = 0
-    needs: dict[Key, Step] = field(init=False)  # the steps ahead of this one, by what they give
+    needs: dict[Key, Plan] = field(init=False)  # the nodes ahead of this one, by what they give
 
     def __post_init__(self) -> None:
         self.needs = {}
         for operand in self.operands:
-            if isinstance(operand, Step):
+            if isinstance(operand, Plan):
                 self.needs |= {**operand.needs, operand.key: operand}
 
     @property
     def cost(self) -> float:
-        return sum(1 + step.extra_cost for step in (self, *self.needs.values()))
+        return sum(1 + part.extra_cost for part in (self, *self.needs.values()))
 
 
 def plan_shape_arithmetic(site: Site, editor: Editor, recipes: Recipes) -> Counter[str]:
@@ -80,7 +80,7 @@ class _Planner:
             ChainMap({}, outer.shifts) if outer else {}
         )  # computed, by terms
         self._noted: set[Any] = set()
-        self._best: dict[Key, Step | None] = {}
+        self._best: dict[Key, Plan | None] = {}
 
     def run(self) -> None:
         graph = self.graph
@@ -127,7 +127,7 @@ class _Planner:
         assert plan is not None, f"no way to compute {placeholder}"
         self.editor.redirect([(placeholder, self._emit(plan))])
 
-    def _emit(self, plan: Step | Value) -> Value:
+    def _emit(self, plan: Plan | Value) -> Value:
         if isinstance(plan, Value):
             return plan
         if (value := self.computed.get(key := plan.key)) is not None:
@@ -153,7 +153,7 @@ class _Planner:
                 self.shifts.setdefault((shape, size.terms), size)
         return value
 
-    def _plan(self, key: Key, depth: int) -> Step | Value | None:
+    def _plan(self, key: Key, depth: int) -> Plan | Value | None:
         dtype, shape, contents = key
         if all(isinstance(size, int) for size in contents):
             return self.model.constants.integers(contents, shape, dtype)  # type: ignore[arg-type]
@@ -165,13 +165,13 @@ class _Planner:
         best, best_cost = None, math.inf
         for candidate in filter(None, self._candidates(key, depth + 1)):
             # A part may be read from the very vector that is wanted.
-            step = candidate.needs.get(key, candidate)
+            part = candidate.needs.get(key, candidate)
             if self.model.target.has_gaps and not self.model.admits(
-                step.operator.key, step.operator.given, key[0]
+                part.operator.key, part.operator.given, key[0]
             ):
-                step.extra_cost += LOWERING_COST
-            if (cost := step.cost) < best_cost:
-                best, best_cost = step, cost
+                part.extra_cost += LOWERING_COST
+            if (cost := part.cost) < best_cost:
+                best, best_cost = part, cost
                 if cost == 1:
                     break
         if best is None:
@@ -180,34 +180,34 @@ class _Planner:
             self._best[key] = best
         return best
 
-    def _step(self, key: Key, depth: int, op: str, *operands: Key, **attributes: Any) -> Step | None:
+    def _applying(self, key: Key, depth: int, op: str, *operands: Key, **attributes: Any) -> Plan | None:
         plans = [self._plan(operand, depth) for operand in operands]
-        return None if None in plans else Step(key, self.model.operator(op, attributes), plans)
+        return None if None in plans else Plan(key, self.model.operator(op, attributes), plans)
 
-    def _candidates(self, key: Key, depth: int) -> Iterator[Step | None]:
+    def _candidates(self, key: Key, depth: int) -> Iterator[Plan | None]:
         dtype, shape, contents = key
         for node, operands in self.recipes.of(key, self.graph) if depth <= RECIPE_DEPTH else ():
             if operands is not None:
                 plans = [operand and self._plan(operand, depth) for operand in operands]
                 if plans.count(None) == operands.count(None):
-                    yield Step(key, node.operator, plans, node)
+                    yield Plan(key, node.operator, plans, node)
         if dtype != INT64:
-            yield self._step(key, depth, "Cast", (INT64, shape, contents), to=dtype)
+            yield self._applying(key, depth, "Cast", (INT64, shape, contents), to=dtype)
             return
         if len(shape) > 1:
-            yield self._step(key, depth, "Reshape", _vector(*contents), _vector(*shape))
+            yield self._applying(key, depth, "Reshape", _vector(*contents), _vector(*shape))
             return
         yield from self._lookups(key, depth)
         if len(contents) > 1:
-            yield self._step(key, depth, "Concat", *self._pieces(contents), axis=0)
+            yield self._applying(key, depth, "Concat", *self._pieces(contents), axis=0)
             return
         yield from self._arithmetic(key, depth)
         if not shape:
-            yield self._step(key, depth, "Squeeze", _vector(*contents), _vector(0))
+            yield self._applying(key, depth, "Squeeze", _vector(*contents), _vector(0))
         elif (INT64, (), contents) in self.computed:
-            yield self._step(key, depth, "Unsqueeze", (INT64, (), contents), _vector(0))
+            yield self._applying(key, depth, "Unsqueeze", (INT64, (), contents), _vector(0))
 
-    def _lookups(self, key: Key, depth: int) -> Iterator[Step | None]:
+    def _lookups(self, key: Key, depth: int) -> Iterator[Plan | None]:
         """Read the dims from a value's shape, or pick them from a vector."""
         _, shape, contents = key
         if shape and (holder := self.holders.get(contents)) is not None:
@@ -216,19 +216,19 @@ class _Planner:
                 end = start + len(contents)
                 limits = {"start": start or None, "end": None if end == len(whole) else end}
                 attributes = {name: limit for name, limit in limits.items() if limit is not None}
-                yield Step(key, self.model.operator("Shape", attributes), [value], extra_cost=cost)
+                yield Plan(key, self.model.operator("Shape", attributes), [value], extra_cost=cost)
         first = next(size for size in contents if isinstance(size, Dim))
-        sources: list[tuple[tuple[Size, ...], Step | Value]] = [
+        sources: list[tuple[tuple[Size, ...], Plan | Value]] = [
             (vector[2], self.computed[vector]) for vector in self.vectors.get(first, ())
         ]
         for value, whole, _, cost in filter(None, (self.holders.get(contents), self.holders.get((first,)))):
             if _vector(*whole) != key:
-                step = Step(_vector(*whole), self.model.operator("Shape", {}), [value], extra_cost=cost)
-                sources.append((whole, self.computed.get(step.key) or step))
+                part = Plan(_vector(*whole), self.model.operator("Shape", {}), [value], extra_cost=cost)
+                sources.append((whole, self.computed.get(part.key) or part))
         for whole, source in sources:
             if all(size in whole for size in contents):
                 indices = self.model.constants.integers(tuple(map(whole.index, contents)), shape)
-                yield Step(key, self.model.operator("Gather", {}), [source, indices])
+                yield Plan(key, self.model.operator("Gather", {}), [source, indices])
 
     def _pieces(self, contents: tuple[Size, ...]) -> list[Key]:
         """Split a vector into the longest runs that are constant, computed, or part of a shape."""
@@ -248,33 +248,33 @@ class _Planner:
         is_missing = any(isinstance(size, Dim) and _vector(size) not in self.computed for size in run)
         return is_tight and is_missing and run in self.holders and not self.holders[run][3]
 
-    def _arithmetic(self, key: Key, depth: int) -> Iterator[Step | None]:
+    def _arithmetic(self, key: Key, depth: int) -> Iterator[Plan | None]:
         _, shape, (dim,) = key
         assert isinstance(dim, Dim)
 
-        def step(op: str, *sizes: Size) -> Step | None:
-            return self._step(key, depth, op, *((INT64, shape, (size,)) for size in sizes))
+        def applying(op: str, *sizes: Size) -> Plan | None:
+            return self._applying(key, depth, op, *((INT64, shape, (size,)) for size in sizes))
 
         if dim.kind is not Kind.POLYNOMIAL:
             if self.site.has_operator_for(dim):
-                yield step("Div" if dim.kind is Kind.FLOOR else dim.kind.value, *dim.args)
+                yield applying("Div" if dim.kind is Kind.FLOOR else dim.kind.value, *dim.args)
             return
         if (near := self.shifts.get((shape, dim.terms))) is not None:
-            yield step("Add", near, dim - near)
+            yield applying("Add", near, dim - near)
         factors: list[Size] = [math.gcd(dim.constant, *(factor for _, factor in dim.terms)), *dim.terms[0][0]]
         for factor in factors:
             if factor != 1 and (quotient := divide_exactly(dim, factor)) is not None:
-                yield step("Mul", quotient, factor)
+                yield applying("Mul", quotient, factor)
                 return
         last = dim.constant or product(dim.terms[-1][0]) * dim.terms[-1][1]
         if all(factor < 0 for _, factor in dim.terms):
-            yield step("Sub", dim.constant, dim.constant - dim)
+            yield applying("Sub", dim.constant, dim.constant - dim)
         elif isinstance(last, Dim) and dim.terms[-1][1] < 0:
-            yield step("Sub", dim - last, -last)
+            yield applying("Sub", dim - last, -last)
         elif isinstance(last, Dim) and all(factor < 0 for _, factor in dim.terms[:-1]):
-            yield step("Sub", last, last - dim)
+            yield applying("Sub", last, last - dim)
         else:
-            yield step("Add", dim - last, last)
+            yield applying("Add", dim - last, last)
 
 
 def _vector(*contents: Size) -> Key:

@@ -35,7 +35,7 @@ class TypeWriter:
         self._plain_names = (name for n in itertools.count() if (name := f"dim_{n}") not in self._taken)
         unknown_names = (name for n in itertools.count() if (name := f"unk__{n}") not in self._taken)
         self._unknowns: dict[Dim, str] = defaultdict(unknown_names.__next__)
-        self._pinned = _pinned_sizes(main.knowledge)
+        self._pinned, self._has_pins = _pinned_sizes(main.knowledge), main.knowledge.has_pins
         results = _arrays(value for node in main.walk() for value in node.outputs)
         declared = main.knowledge.names
         reused = reused_names({shape for _, shape in results}, declared)
@@ -105,7 +105,9 @@ class TypeWriter:
                 dim.MergeFrom(new)
 
     def _is_refuted(self, name: str, size: Size) -> bool:
-        """Whether the name is that of inputs' dims which are all pinned to other sizes."""
+        """Whether a pin makes the dim a number, or the name is that of axes which all have other sizes."""
+        if self._has_pins and isinstance(size, int):
+            return True
         return name in self._pinned and size not in self._pinned[name]
 
     def _build(self, facts: Facts, is_named: bool) -> TypeProto | None:

@@ -19,7 +19,7 @@ def reshape(x: Value, shape: Sequence[Size]) -> Value:
     shape, before = tuple(shape), x.facts.shape
     if shape == before:
         return x
-    result = _static_view(x, shape) or _dynamic_view(x, shape)
+    result = _view_without_dims(x, shape) or _dynamic_view(x, shape)
     if result.facts.shape != shape:  # the tracker need not be able to solve for a -1 what the rule knows
         result.facts = result.facts._replace(shape=shape)
     return result
@@ -36,7 +36,7 @@ def constant_target(before: Shape | None, shape: Shape) -> list[int] | None:
     return None if open_axes else target  # type: ignore[return-value]
 
 
-def _static_view(x: Value, shape: Shape) -> Value | None:
+def _view_without_dims(x: Value, shape: Shape) -> Value | None:
     """One operator that needs no dim at run time."""
     before = x.facts.shape
     if (target := constant_target(before, shape)) is not None:

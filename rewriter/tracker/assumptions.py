@@ -29,6 +29,7 @@ def assumed_knowledge(model: Model, dims: Mapping[str, int], assume: Sequence[st
     axes = input_axes(model.bundle.proto.graph)
     knowledge = Knowledge()
     knowledge.names.update({axis.symbol: axis.name for axis in axes if axis.name != axis.place})
+    knowledge.has_pins = bool(dims)
     if not dims and not assume:
         return knowledge
     by_name = axes_by_name(axes)
@@ -78,8 +79,11 @@ def record_options(proto: ModelProto, dims: Mapping[str, int], assume: Sequence[
     for axis in input_axes(proto.graph):
         if (size := dims.get(axis.name, dims.get(axis.place))) is not None:
             axis.proto.dim_value = sizes[axis.place] = int(size)
-    for dim in (dim for info in proto.graph.output for dim in dims_in(info.type) if dim.dim_param in dims):
-        dim.dim_value = int(dims[dim.dim_param])
+    # An output's name proves nothing, so it gets the size only where no node could be misled by that.
+    read = {name for node in proto.graph.node for name in node.input} if dims else set()
+    for dim in (dim for info in proto.graph.output if info.name not in read for dim in dims_in(info.type)):
+        if dim.dim_param in dims:
+            dim.dim_value = int(dims[dim.dim_param])
     # A pinned dim has lost its name, so the record must not use it.
     statements = dict.fromkeys(with_numbers(text, sizes) for text in [*recorded_assumptions(proto), *assume])
     if statements:

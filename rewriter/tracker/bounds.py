@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
@@ -14,6 +13,7 @@ from ..graph.facts import BOOL, FLOAT_TYPES, INTEGER_RANGES, LARGEST_FLOAT, Boun
 from ..graph.nodes import Node
 from ..graph.tensors import NUMPY_TYPES
 from ..operators import VIEWS
+from .intervals import ELEMENTWISE, ONE, ZERO, extreme, may_be_zero, verdict
 from .joining import hull
 from .registry import words
 
@@ -22,9 +22,7 @@ Bounding: TypeAlias = Callable[..., Bounds | None]
 
 LARGEST_DIM = 2**60  # what is computed from dims is taken to stay below this
 _INF = math.inf
-_ZERO, _ONE, _ANY = Bounds(0, 0, False), Bounds(1, 1, False), Bounds()
-FALSE, TRUE = _ZERO, _ONE
-_SLACK = 2**-10  # runtimes approximate Tanh and its kin, and may overshoot by a little
+_ANY = Bounds()
 _FLOAT_INFO = {dtype: ml_dtypes.finfo(NUMPY_TYPES[dtype]) for dtype in FLOAT_TYPES}
 _BOUNDINGS: dict[str, Bounding] = {}
 
@@ -106,17 +104,17 @@ def _concat(node: Node, dtype: int, *parts: Facts) -> Bounds:
 
 @_bounds("Where")
 def _where(node: Node, dtype: int, choice: Facts, a: Facts, b: Facts) -> Bounds:
-    return {_ONE: range_of(a), _ZERO: range_of(b)}.get(range_of(choice)) or hull(range_of(a), range_of(b))
+    return {ONE: range_of(a), ZERO: range_of(b)}.get(range_of(choice)) or hull(range_of(a), range_of(b))
 
 
 @_bounds("Trilu")
 def _trilu(node: Node, dtype: int, x: Facts, diagonal: Facts | None = None) -> Bounds:
-    return hull(range_of(x), _ZERO)
+    return hull(range_of(x), ZERO)
 
 
 @_bounds("Pad")
 def _pad(node: Node, dtype: int, x: Facts, pads: Facts, fill: Facts | None = None, *axes: Facts) -> Bounds:
-    return hull(range_of(x), _ZERO if fill is None else range_of(fill))
+    return hull(range_of(x), ZERO if fill is None else range_of(fill))
 
 
 @_bounds("Scatter", "ScatterElements", "ScatterND")
@@ -154,105 +152,15 @@ def _index(node: Node, dtype: int, *operands: Facts | None) -> Bounds:
 def _cast(node: Node, dtype: int, x: Facts, like: Facts | None = None) -> Bounds | None:
     bounds = range_of(x)
     if dtype == BOOL:
-        return _verdict(not _may_be_zero(bounds) and x.dtype in INTEGER_RANGES, bounds == _ZERO, bounds)
+        return verdict(not may_be_zero(bounds) and x.dtype in INTEGER_RANGES, bounds == ZERO, bounds)
     if dtype in FLOAT_TYPES:
         return bounds
     return Bounds(int(bounds.low), int(bounds.high), False) if bounds.is_finite else None
 
 
-def _may_be_zero(x: Bounds) -> bool:
-    return x.low <= 0 <= x.high
-
-
-def _may_be_infinite(x: Bounds) -> bool:
-    return x.low == -_INF or x.high == _INF
-
-
-def _verdict(holds: bool, fails: bool, *operands: Bounds) -> Bounds | None:
-    """Of a comparison, which NaN makes false."""
-    return _ONE if holds and not any(x.may_be_nan for x in operands) else _ZERO if fails else None
-
-
-def _negated(x: Bounds) -> Bounds:
-    return Bounds(-x.high, -x.low, x.may_be_nan)
-
-
-def _sum(a: Bounds, b: Bounds) -> Bounds:
-    cancels = (a.high == _INF and b.low == -_INF) or (a.low == -_INF and b.high == _INF)
-    return Bounds(a.low + b.low, a.high + b.high, a.may_be_nan or b.may_be_nan or cancels)
-
-
-def _product(a: Bounds, b: Bounds) -> Bounds:
-    corners = [x * y if x and y else 0 for x in a[:2] for y in b[:2]]
-    is_undefined = any(_may_be_zero(x) and _may_be_infinite(y) for x, y in ((a, b), (b, a)))
-    return Bounds(min(corners), max(corners), a.may_be_nan or b.may_be_nan or is_undefined)
-
-
-def _absolute(x: Bounds) -> Bounds:
-    return Bounds(max(x.low, -x.high, 0), max(x.high, -x.low), x.may_be_nan)
-
-
-def _extreme(pick: Callable[[float, float], float], a: Bounds, b: Bounds) -> Bounds:
-    """A runtime may answer NaN with the other operand."""
-    result = Bounds(pick(a.low, b.low), pick(a.high, b.high), False)
-    others = [y._replace(may_be_nan=True) for x, y in ((a, b), (b, a)) if x.may_be_nan]
-    return hull(result, *others)
-
-
-def _whole(rounding: Callable[[float], int], x: Bounds) -> Bounds:
-    low, high = (end if math.isinf(end) else rounding(end) for end in x[:2])
-    return Bounds(low, high, x.may_be_nan)
-
-
-def _less(a: Bounds, b: Bounds) -> Bounds | None:
-    return _verdict(a.high < b.low, a.low >= b.high, a, b)
-
-
-def _less_or_equal(a: Bounds, b: Bounds) -> Bounds | None:
-    return _verdict(a.high <= b.low, a.low > b.high, a, b)
-
-
-_ELEMENTWISE: dict[str, Callable[..., Bounds | None]] = {
-    "Abs": _absolute,
-    "Add": _sum,
-    "And": functools.partial(_extreme, min),
-    "Ceil": functools.partial(_whole, math.ceil),
-    "Cos": lambda x: Bounds(-1 - _SLACK, 1 + _SLACK, not x.is_finite),
-    "Equal": lambda a, b: _verdict(
-        a.low == a.high == b.low == b.high, a.high < b.low or b.high < a.low, a, b
-    ),
-    "Erf": lambda x: Bounds(-1 - _SLACK, 1 + _SLACK, x.may_be_nan),
-    "Exp": lambda x: Bounds(0, 1 + _SLACK if x.high <= 0 else _INF, x.may_be_nan),
-    "Floor": functools.partial(_whole, math.floor),
-    "Greater": lambda a, b: _less(b, a),
-    "GreaterOrEqual": lambda a, b: _less_or_equal(b, a),
-    "HardSigmoid": lambda x: Bounds(0, 1, not x.is_finite),
-    "IsInf": lambda x: None if _may_be_infinite(x) else _ZERO,
-    "IsNaN": lambda x: None if x.may_be_nan else _ZERO,
-    "Less": _less,
-    "LessOrEqual": _less_or_equal,
-    "Max": lambda *ranges: functools.reduce(functools.partial(_extreme, max), ranges),
-    "Min": lambda *ranges: functools.reduce(functools.partial(_extreme, min), ranges),
-    "Mul": _product,
-    "Neg": _negated,
-    "Not": lambda x: _sum(_ONE, _negated(x)),
-    "Or": functools.partial(_extreme, max),
-    "Relu": lambda x: _extreme(max, x, _ZERO),
-    "Round": functools.partial(_whole, round),
-    "Sigmoid": lambda x: Bounds(0, 1 + _SLACK, x.may_be_nan),
-    "Sign": lambda x: Bounds(-1 if x.low < 0 or x.may_be_nan else 0, 1, x.may_be_nan),
-    "Sin": lambda x: Bounds(-1 - _SLACK, 1 + _SLACK, not x.is_finite),
-    "Softmax": lambda x: Bounds(0, 1 + _SLACK, not x.is_finite),
-    "Softplus": lambda x: Bounds(0, _INF, x.may_be_nan),
-    "Sqrt": lambda x: Bounds(0, max(x.high, 1) * (1 + _SLACK), x.may_be_nan or x.low < 0),
-    "Sub": lambda a, b: _sum(a, _negated(b)),
-    "Tanh": lambda x: Bounds(-1 - _SLACK, 1 + _SLACK, x.may_be_nan),
-}
-
-
-@_bounds(*_ELEMENTWISE)
+@_bounds(*ELEMENTWISE)
 def _elementwise(node: Node, dtype: int, *operands: Facts) -> Bounds | None:
-    return _ELEMENTWISE[node.op](*map(range_of, operands))
+    return ELEMENTWISE[node.op](*map(range_of, operands))
 
 
 @_bounds("Clip")
@@ -260,8 +168,8 @@ def _clip(node: Node, dtype: int, x: Facts, low: Facts | None = None, high: Fact
     bounds = range_of(x)
     largest = LARGEST_FLOAT.get(dtype, _INF)
     # An omitted limit is either none or the largest finite number.
-    bounds = _extreme(max, bounds, Bounds(-_INF, -largest, False) if low is None else range_of(low))
-    return _extreme(min, bounds, Bounds(largest, _INF, False) if high is None else range_of(high))
+    bounds = extreme(max, bounds, Bounds(-_INF, -largest, False) if low is None else range_of(low))
+    return extreme(min, bounds, Bounds(largest, _INF, False) if high is None else range_of(high))
 
 
 @_bounds("Div")
@@ -270,7 +178,7 @@ def _quotient(node: Node, dtype: int, dividend: Facts, divisor: Facts) -> Bounds
     if dtype in INTEGER_RANGES:
         step = max(b.low, 1)
         return Bounds(min(-(-a.low // step), 0), max(a.high // step, 0), False) if b.low >= 0 else None
-    if _may_be_zero(b) or not b.is_finite:
+    if may_be_zero(b) or not b.is_finite:
         return None
     corners = [x / y for x in a[:2] for y in b[:2]]
     return Bounds(min(corners), max(corners), a.may_be_nan)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx.helper import make_tensor_value_info
 from tracker.probing import assert_close, parse, run, session, track
 
 import rewriter
@@ -138,3 +139,10 @@ def test_onnxruntime_shares_no_buffer_between_axes_of_one_name():
 def test_infer_shapes_repeats_an_inputs_name_unless_that_gives_two_results_one_shape(width, name):
     model = parse(f"float[n, 4] a, float[n, {width}] b", "p = Sin(a)  y = Cos(p)  q = Sin(b)")
     assert shapes(rewriter.infer_shapes(model).graph.value_info) == [["n", 4], [name, width]]
+
+
+def test_pinning_a_name_gives_no_false_size_to_an_output_that_a_node_reads():
+    model = parse("float[n] a", "y = NonZero(a)  w = Concat<axis = 0>(a, a)  z = Gather(w, y)")
+    del model.graph.output[:]
+    model.graph.output.extend(map(make_tensor_value_info, "yzw", [7, 1, 1], [[1, "n"], [1, None], ["n"]]))
+    assert shapes(rewriter.optimize(model, dims={"n": 5}).graph.output) == [[1, "n"], [1, "dim_0"], [10]]

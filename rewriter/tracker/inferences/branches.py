@@ -5,7 +5,8 @@ from __future__ import annotations
 from ...dims import Kind, Knowledge, Size, known
 from ...graph.facts import Facts
 from ...graph.nodes import Graph, Node
-from ..bounds import FALSE, TRUE, range_of
+from ..bounds import range_of
+from ..intervals import ONE, ZERO
 from ..joining import VARYING, instantiated, join
 from ..registry import infers_with_subgraphs, subgraph_of
 from ..tracker import Tracker
@@ -15,7 +16,7 @@ from ..tracker import Tracker
 def if_(tracker: Tracker, node: Node, condition: Facts) -> list[Facts]:
     branches = [subgraph_of(node, name, len(node.outputs)) for name in ("then_branch", "else_branch")]
     tracker.taken_branches.pop(node, None)
-    if (taken := {TRUE: 0, FALSE: 1}.get(range_of(condition))) is not None:
+    if (taken := {ONE: 0, ZERO: 1}.get(range_of(condition))) is not None:
         tracker.track_subgraph(branches[1 - taken])
         return _taking(tracker, node, branches[taken])
     results = [tracker.track_subgraph(branch) for branch in branches]

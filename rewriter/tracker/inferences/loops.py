@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from ...dims import Knowledge, Size, maximum
 from ...graph.facts import BOOL, INT64, UNKNOWN, Bounds, Facts
 from ...graph.nodes import Graph, Node
-from ..bounds import LARGEST_DIM, TRUE, range_of
+from ..bounds import LARGEST_DIM, range_of
 from ..fallback import stored_facts
+from ..intervals import ONE
 from ..joining import VARYING, instantiated, join, type_only
 from ..registry import CannotRun, fresh, infers_with_subgraphs, positive_axis, subgraph_of
 from ..tracker import Tracker
@@ -70,12 +71,12 @@ def loop(
     # onnxruntime passes these two as scalars or as vectors, whichever the body declares.
     counter_shape, flag_shape = ((1,) * bool(stored_facts(value).rank) for value in body.inputs[:2])
     counter = Facts(INT64, counter_shape, bounds=Bounds(0, LARGEST_DIM, False))
-    starts = condition is None or range_of(condition) == TRUE
-    flag = Facts(BOOL, flag_shape, bounds=TRUE if starts else None)
+    starts = condition is None or range_of(condition) == ONE
+    flag = Facts(BOOL, flag_shape, bounds=ONE if starts else None)
     (flag, *state), scanned = _fixed_point(tracker, body, [counter], [flag, *carried], [])
     most = limit.contents[0] if limit is not None and limit.contents else None
     most = None if most is None else maximum(most, 0)
-    if most is not None and range_of(flag) == TRUE:
+    if most is not None and range_of(flag) == ONE:
         count = most
     else:
         count = fresh(int(starts and (limit is None or range_of(limit).low > 0)), most) if scanned else 0

@@ -15,8 +15,8 @@ MAX_RANK = 64
 
 def viewed(x: Facts, shape: Shape | None) -> Facts:
     """The same elements in another shape."""
-    is_static = shape is not None and all(isinstance(size, int) for size in shape)
-    return Facts(x.dtype, shape, x.contents, fractions=x.fractions) if is_static else Facts(x.dtype, shape)
+    is_fixed = shape is not None and all(isinstance(size, int) for size in shape)
+    return Facts(x.dtype, shape, x.contents, fractions=x.fractions) if is_fixed else Facts(x.dtype, shape)
 
 
 def entries(vector: Facts) -> Sequence[Size | None] | None:
