@@ -93,6 +93,7 @@ def test_a_failure_says_how_close_it_came():
         ({"precision": "int8", "keep": "layr0"}, "Did you mean 'layer0'"),
         ({"precision": "int4", "opset": 18}, "needs opset 21"),
         ({"precision": "float16", "feeds": {"z": 1}}, "no input 'z'"),
+        ({"precision": "int4", "without": "DequantizeLinear(uint4)"}, "does not compute with int4"),
         ({"precision": "float16", "target": rewriter.Target("t", types=[1])}, "does not compute"),
     ],
 )
