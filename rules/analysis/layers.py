@@ -45,13 +45,20 @@ def scaled(weight: Value, factors: np.ndarray, grouped_shape: tuple[int, ...] | 
         faults: set[str] = set()
         with np.errstate(over="call", under="call", call=lambda fault, _: faults.add(fault)):
             # `out` spares a float64 copy of the whole.
-            result = np.multiply(grouped, factors, dtype=np.float64, out=np.empty_like(grouped))
+            result = np.multiply(grouped, _narrowest(factors, array.dtype), out=np.empty_like(grouped))
         need("overflow" not in faults, "a weight would overflow")
         if faults:
             _need_precision(grouped, result, factors)
         return result.reshape(array.shape)
 
     return weight if is_only(factors, 1) else op.computed(multiply, weight)
+
+
+def _narrowest(factors: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The factors in the weights' type if it holds them exactly: the product is the same, and much quicker."""
+    with np.errstate(all="ignore"):
+        narrow = factors.astype(dtype)
+    return np.atleast_1d(narrow if np.array_equal(narrow, factors) else factors)
 
 
 def _need_precision(before: np.ndarray, after: np.ndarray, factors: np.ndarray) -> None:

@@ -11,7 +11,7 @@ from rewriter import Constant, Declined, Node, Phase, Unshared, Value, need, op,
 from ..analysis.absorption import RECTIFIERS, TAKE_A_FACTOR, TAKE_A_SHIFT, absorbed, across_split
 from ..analysis.affine import ONE, STEPS, ZERO, Affine, is_moderate, largest, smallest, step_of
 from ..analysis.cuts import LAYOUTS, before_layouts
-from ..analysis.formulas import sole_user
+from ..analysis.formulas import other_operand, sole_user
 from ..analysis.layers import LINEAR_LAYERS, Plan, is_padded, with_affine_before
 from ..analysis.observers import need_no_last_bit
 
@@ -33,6 +33,7 @@ def fold_into_earlier_weights(x: Unshared, constant: Constant | None, out: Value
     need(
         x.op in (TAKE_A_SHIFT if out.op in ("Add", "Sub") else TAKE_A_FACTOR), "nothing ahead can take it in"
     )
+    need(not _meets_another_factor(out), "two factors are joined first")
     affine = _affine_of(out)
     if out.op == "BatchNormalization" and before_layouts(x).op == "MatMul":
         shift = affine._replace(scale=ONE)
@@ -111,6 +112,23 @@ def _ends_composite(value: Value) -> bool:
         if any(x.op in ("Erf", "Tanh") or (x.op == "Sqrt" and x.shape[-1:] == (1,)) for x in operands):
             return True
     return False
+
+
+def _meets_another_factor(value: Value) -> bool:
+    """Whether a scalar factor will join a later one, or that of a product's other side. Weights then change once."""
+    if value.dtype != TensorProto.FLOAT or not _is_scalar_factor(value):
+        return False
+    if product := sole_user(value, "MatMul"):
+        other = other_operand(product, value)
+        return other is not value and not other.is_shared and _is_scalar_factor(other)
+    while (user := sole_user(value, *LAYOUTS, "Mul", "Div")) and user.op in LAYOUTS:
+        value = user.out
+    return user is not None and user.graph is value.producer.graph and _is_scalar_factor(user.out)
+
+
+def _is_scalar_factor(value: Value) -> bool:
+    step = step_of(value.producer) if value.op in ("Mul", "Div") else None
+    return step is not None and step[1].axis is None
 
 
 def _meets_padding(value: Value, depth: int = 0) -> bool:

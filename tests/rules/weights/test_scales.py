@@ -40,9 +40,10 @@ fold_into_earlier_weights
 + {X} | {PRODUCT} a = Add(m, W[6]); y = Mul(a, W[6]) | MatMul Add
 + {X} | {HEADS} y = Mul(q, W[3,1,1]) | MatMul Reshape Transpose
 + {TABLES} | {ROTATED} y = Mul(s, 0.25)
++ {X} | {PRODUCT} a = Mul(m, 0.3); t = Transpose(a); y = Div(t, 7.0) | MatMul Transpose
 + {X}, float[B,6,2] k | {PRODUCT} r = Relu(m); s = MatMul(r, k); y = Div(s, 8.0) | MatMul Relu MatMul
 + {X}, float[B,3,4] w | {PRODUCT} n = MatMul(w, W[4,6]); s = Add(m, n); y = Div(s, 3.0) | MatMul MatMul Add
-+ int64[N] x | g = Gather(W[9,4], x); y = Mul(g, 3.0) | Gather
++ int64[N] x | g = Gather(W[9,4], x); t = Reshape(g, [-1]); y = Mul(t, 3.0) | Gather Reshape
 + {X} | a = Mul(x, 2.0); b = Div(a, W[4]); c = Add(b, 1.0); y = Sub(c, W[4]) | Mul Add
 + {X} | a = Add(x, 1.0); b = Mul(a, 3.0); y = Add(b, W[4]) | Add Mul
 - {IMAGE} | {CONV} y = Add(c, W[5])
