@@ -216,7 +216,9 @@ def _atom(kind: Kind, name: str, args: tuple[Size, ...], inner: bool) -> Dim:
 
 
 def _factors(size: Size) -> Factors[Dim]:
-    factors, constant = (dict(size.terms), size.constant) if type(size) is Dim else ({}, operator.index(size))
+    factors, constant = (
+        (dict(size.terms), size.constant) if isinstance(size, Dim) else ({}, operator.index(size))
+    )
     if constant:
         factors[()] = constant
     return factors

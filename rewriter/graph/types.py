@@ -106,8 +106,8 @@ class TypeWriter:
 
     def _is_refuted(self, name: str, size: Size) -> bool:
         """Whether a pin makes the dim a number, or the name is that of axes which all have other sizes."""
-        if self._has_pins and isinstance(size, int):
-            return True
+        if self._has_pins:
+            return isinstance(size, int)
         return name in self._pinned and size not in self._pinned[name]
 
     def _build(self, facts: Facts, is_named: bool) -> TypeProto | None:
@@ -174,7 +174,7 @@ def _confused_by_inference(main: Graph, sources: Mapping[Value, TypeProto]) -> s
 
 def _inferable(main: Graph, sources: Container[Value]) -> Iterator[Value]:
     """The results but those with a dim that only comes from the limits of a Slice, which no runtime follows."""
-    hidden: dict[Value, set[Size]] = {}
+    hidden: dict[Value, set[Dim]] = {}
     for node in main.walk():
         operands = [value for value in node.inputs[: 1 if node.op == "Slice" else None] if value is not None]
         is_doubtful = node.op == "Slice" or (
