@@ -84,7 +84,8 @@ def optimize(
         narrow_io: With float16, inputs and outputs become float16 too.
         dims: Sizes for dynamic dims by name, as in `{"batch": 1}`.
         input_shapes: Shapes by input, as in `{"x": [1, 3, 224, 224]}`. -1 or None leaves an axis as it is,
-            and a string names an unnamed one. A named dim is fixed in all inputs that have it.
+            and a string names an unnamed one. A named dim is fixed in all inputs that have it, unless the
+            name plainly stands for several sizes.
         assume: Facts about dims that the graph does not state, as in `["total == past + seq"]`.
         inputs: Values that become inputs. Old inputs stay only if they are still needed.
         outputs: Values that become the outputs, in this order.
