@@ -30,8 +30,6 @@ from .preparation import (
     pin_input_shapes,
     remove_metadata,
     require_output_types,
-    restore_output_names,
-    take_output_names,
 )
 from .preparation.shapes import InputShapes, with_spread_pins
 from .targets import Target, choose_target
@@ -135,7 +133,6 @@ def optimize(
         report.stop_reason = "a model with training information passes through"
         result = _copy(bundle)
     else:
-        output_names = take_output_names(bundle.proto.graph) if settings.dims else []
         keep = _strings("keep", keep)
         if precision is None and feeds is None and max_error is None and not (keep or narrow_io):
             result = run(bundle, settings, report)
@@ -143,7 +140,6 @@ def optimize(
             from .precision import run_narrowed  # likewise
 
             result = run_narrowed(bundle, settings, report, precision, feeds, max_error, keep, narrow_io)
-        restore_output_names(result.proto.graph, output_names)
     if fixed is not None:  # the nodes that freeing added were never the user's
         report.operators_before = count_operators(read_model(fixed))
     if outputs:
@@ -164,14 +160,12 @@ def infer_shapes(
 ) -> AnyModel:
     """Write symbolic shapes into a model, and change no node. Model and options are as in `optimize`."""
     bundle, settings = prepare(_copy(to_bundle(model)), select_rules((), plugins), dims, input_shapes, assume)
-    output_names = take_output_names(bundle.proto.graph) if settings.dims else []
     with collector_paused():
         working = read_model(bundle)
         track(working, settings)
         annotate(
             working.graph, TypeWriter(working.graph), [g for g in graphs(working.graph) if not g.is_inlined]
         )
-    restore_output_names(bundle.proto.graph, output_names)
     record_options(bundle.proto, settings.dims, settings.assume)
     return from_bundle(bundle, model)
 

@@ -2,13 +2,11 @@
 
 from .cutting import cut, require_output_types
 from .metadata import remove_metadata
-from .shapes import pin_input_shapes, restore_output_names, take_output_names
+from .shapes import pin_input_shapes
 
 __all__ = [
     "cut",
     "pin_input_shapes",
     "remove_metadata",
     "require_output_types",
-    "restore_output_names",
-    "take_output_names",
 ]
