@@ -107,3 +107,21 @@ def one_hot_product(g: Builder) -> None:
     classes = g.constant(g.near([0, 1, 2], [1, 2, 3], [0, 2, 1]), ids.dtype)
     hot = ops.cast(g.elementwise("Equal", ops.unsqueeze(ids, [ids.rank]), classes), g.float_type)
     ops.linear(g.maybe_shared(hot), 2)
+
+
+@motif()
+def convolution_on_whole_blocks(g: Builder) -> None:
+    """Space to batch pads to a multiple of its block, and batch to space crops by as much."""
+    need(g.opset >= 11)
+    x = ops.pad(g.tensor(g.float_type, (g.dim(), 2, g.choice(g.dims))), [(0, 0), (0, 0), (1, 0)], 1, None)
+    length = x.shape[2]
+    excess = length - length // 2 * 2
+    amount = g.elementwise("Mod", ops.read_dim(x, 2), g.constant([2]))
+    behind = g.near(1, 2)
+    pads = ops.concat([g.constant([0, 0, 1, 0, 0]), amount + g.constant([behind])], 0)
+    x = g.node("Pad", [x, pads], (*x.shape[:2], length + excess + behind + 1))
+    y = g.node("Conv", [x, g.weight(x.dtype, (2, 2, 3))], (*x.shape[:2], x.shape[2] - 2))
+    is_zero = g.elementwise("Equal", amount, g.constant([0]))
+    far = g.constant([2**31 - 1]) * ops.cast(is_zero, INT64)
+    end = amount * -ops.cast(g.unary("Not", is_zero), INT64) + far
+    g.node("Slice", [y, g.constant([0]), end, g.constant([2])], (*y.shape[:2], y.shape[2] - excess))
