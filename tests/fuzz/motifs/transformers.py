@@ -5,7 +5,7 @@ import numpy as np
 from .. import ops
 from ..builder import Builder, need
 from ..value import BOOL, FLOAT32, Value
-from .attention import masked, scaled_scores, visible
+from .attention import masked, repeat_heads, scaled_scores, split_heads, visible
 from .registry import motif
 
 INT64 = np.dtype("int64")
@@ -84,6 +84,21 @@ def long_or_causal_attention(g: Builder) -> None:
         full = ops.filled(g, (length, length), g.near(-1e30, -2.0), FLOAT32)
         scores = scores + g.node("Trilu", [full, g.constant(g.near(1, 0, 2))], full.shape)
     g.outputs.append(ops.matmul(ops.softmax(scores, -1), v))
+
+
+@motif()
+def decoding_step(g: Builder) -> None:
+    """Groups of heads that share a cache, from the tokens to the merged result."""
+    need(g.opset >= 13)
+    batch, length, past, width = g.dim(), g.dim(), g.dim(), 2
+    groups, size = g.randint(1, 2), g.randint(2, 3)
+    tokens = g.input(FLOAT32, (batch, length, 2), tame=True)
+    q, k, v = (split_heads(g, ops.linear(tokens, n * width), width) for n in (groups * size, groups, groups))
+    cache = [ops.concat([g.input(FLOAT32, (batch, groups, past, width), tame=True), x], 2) for x in (k, v)]
+    g.outputs += cache
+    k, v = (repeat_heads(g, x, size, 2) for x in cache)
+    y = ops.matmul(ops.softmax(masked(g, scaled_scores(g, q, k)), -1), v)
+    ops.reshape(ops.transpose(y, [0, 2, 1, 3]), (batch, length, groups * size * width))
 
 
 @motif()
