@@ -143,6 +143,7 @@ class Knowledge(Algebra):
         limit = -(constant // factor) if factor > 0 else constant // -factor
         low, high = (max(low, limit), high) if factor > 0 else (low, min(high, limit))
         self._ranges[atom] = (low, high)
+        self._intervals.clear()
         self.narrowings += 1
         self._changed()
         if low == high:
@@ -262,7 +263,6 @@ class Knowledge(Algebra):
 
     def _changed(self) -> None:
         self.version = next(_VERSIONS)
-        self._intervals.clear()
         self._verdicts.clear()
         self._points.clear()
         self._resolved.clear()

@@ -1,4 +1,4 @@
-"""Shapes that the caller gives for inputs, and their effect on the outputs' shapes."""
+"""Shapes that the caller gives for inputs."""
 
 from __future__ import annotations
 
@@ -116,21 +116,3 @@ def _tensor_of_rank(name: str, declared: TypeProto, rank: int) -> TypeProto.Tens
 def _text(tensor: TypeProto.Tensor) -> str:
     dims = (str(dim.dim_value) if dim.HasField("dim_value") else dim.dim_param for dim in tensor.shape.dim)
     return f"[{', '.join(dim or '?' for dim in dims)}]"
-
-
-def take_output_names(graph: GraphProto) -> list[list[str]]:
-    """Remove and return the names of the outputs' dims, so that a derived number can take their place."""
-    names = [[dim.dim_param for dim in info.type.tensor_type.shape.dim] for info in graph.output]
-    for info in graph.output:
-        for dim in info.type.tensor_type.shape.dim:
-            dim.ClearField("dim_param")
-    return names
-
-
-def restore_output_names(graph: GraphProto, names: list[list[str]]) -> None:
-    """Give the dims that are still dynamic their names back."""
-    for info, own in zip(graph.output, names):
-        if len(dims := info.type.tensor_type.shape.dim) == len(own):
-            for dim, name in zip(dims, own):
-                if name not in PLACEHOLDER_NAMES and not dim.HasField("dim_value"):
-                    dim.dim_param = name
