@@ -11,5 +11,6 @@ _NOT_ALWAYS_RIGHT = """Einsum Equal(float) Less(float) LogSoftmax Mean Pad(axes)
 MNN = Target(
     "mnn",
     summary="MNN, without the operators that its converter lacks or misreads.",
-    without=[*_NOT_CONVERTED, *_NOT_ALWAYS_RIGHT],
+    without=[*_NOT_CONVERTED, *_NOT_ALWAYS_RIGHT, "DequantizeLinear(block_size)"],
+    avoids=["DynamicQuantizeLinear"],  # it crashes on the integer product behind it in a tied head
 )

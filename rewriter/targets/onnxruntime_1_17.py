@@ -20,5 +20,6 @@ ONNXRUNTIME_1_17 = Target(
     summary="That old release: up to opset 20 and IR version 9, and the kernels that it had.",
     opset=20,
     ir_version=9,
+    domains={"com.microsoft": 1},  # for the int8 and int4 products
     without=[f"{key}({dtype})" for key, dtypes in _NEWER_TYPES.items() for dtype in dtypes.split()],
 )

@@ -63,6 +63,11 @@ FACTS = {
         },
     },
 }
+# Nothing else can say these.
+REFUSED = {
+    "tract": ("DequantizeLinear(uint4)", onnx.TensorProto.UINT4),
+    "mnn": ("DequantizeLinear(block_size)", onnx.TensorProto.INT8),
+}
 # The originals run, and the shortest spelling of each would not.
 PORTABLE = {
     ("opencv", "split along the first axis"): (
@@ -134,9 +139,17 @@ def judge_in(runtime, original):
 @pytest.mark.parametrize("target", FACTS)
 def test_each_fact_has_a_case(target):
     facts = TARGETS[target]
-    assert {*facts.without, *facts.prefers, *["needs_dim_names"] * facts.needs_dim_names} == FACTS[
-        target
-    ].keys()
+    stated = {*facts.without, *facts.prefers, *["needs_dim_names"] * facts.needs_dim_names}
+    assert stated == {*FACTS[target], *REFUSED.get(target, ())[:1]}
+
+
+@pytest.mark.parametrize("target", REFUSED)
+def test_a_target_refuses_what_it_cannot_mend(target):
+    original = model(X, "w = DequantizeLinear<axis=0, block_size=2>(q, W[2,2]); y = MatMul(x, w)", opset=21)
+    original.graph.initializer.append(onnx.helper.make_tensor("q", REFUSED[target][1], [4, 2], range(8)))
+    assert judge_in(target, original)(rewriter.infer_shapes(original)) != "ok"
+    with pytest.raises(rewriter.OptionError, match="DequantizeLinear"):
+        rewriter.optimize(original, target=target)
 
 
 @pytest.mark.parametrize(("target", "fact"), [(target, fact) for target in FACTS for fact in FACTS[target]])
