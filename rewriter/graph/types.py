@@ -52,7 +52,7 @@ class TypeWriter:
         for value in main.outputs:
             self._build(value.facts, is_named=True)
         if not names_inner_values:
-            self._confused = _confused_by_inference(main, dict(self._sources(main)))
+            self._confused = _confused_by_inference(main, dict(self._sources(main))) | _cut_at_opset_10(main)
 
     def _sources(self, main: Graph) -> Iterator[tuple[Value, TypeProto]]:
         """The written types from which a runtime passes names on: of inputs, and of outputs that nodes read."""
@@ -170,6 +170,15 @@ def _confused_by_inference(main: Graph, sources: Mapping[Value, TypeProto]) -> s
         alike.update(dict.fromkeys(group, group))
     firsts = {alike[size]: size for size in reversed(sizes_in_order)}  # one of each group needs no name
     return confused_dims(_arrays(_inferable(main, sources)), alike.get) - set(firsts.values())
+
+
+def _cut_at_opset_10(main: Graph) -> set[Size]:
+    """There, onnx's inference gives an axis that Slice shortens the name that it had before."""
+    slices = (node for node in main.walk() if node.op == "Slice" and node.operator.opset == 10)
+    pairs = (
+        pair for node in slices for pair in zip(node.inputs[0].facts.shape or (), node.out.facts.shape or ())
+    )
+    return {after for before, after in pairs if isinstance(before, Dim) and after != before}
 
 
 def _inferable(main: Graph, sources: Container[Value]) -> Iterator[Value]:

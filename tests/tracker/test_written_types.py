@@ -1,7 +1,9 @@
 """The types that `optimize` and `infer_shapes` write."""
 
+import numpy as np
 import onnx
 from onnx import TypeProto
+from tracker.probing import run, session
 
 import rewriter
 
@@ -37,3 +39,14 @@ def test_optimize_names_only_the_dims_of_the_interface():
 
 def test_infer_shapes_names_all_dims():
     assert inner_shapes(rewriter.infer_shapes(onnx.parser.parse_model(LOOP)).graph) == [["rows", 4]] * 8
+
+
+def test_slices_at_opset_10_get_names_so_that_onnxruntime_tells_them_apart():
+    model = onnx.parser.parse_model("""<ir_version: 5, opset_import: ["": 10]>
+    g (float[n] x) => (float[1] y) <int64[1] one = {1}, int64[1] two = {2}, int64[1] end = {99}> {
+        a = Slice(x, two, end)  b = Sin(a)  c = Cos(b)  d = ReduceSum(c)
+        e = Mul(x, d)  f = Slice(e, one, end)  g = Sin(f)  y = ReduceSum(g)
+    }""")
+    feed = {"x": np.ones(5, np.float32)}
+    assert run(session(model), feed) is None  # it takes each Slice to be as long as x
+    assert run(session(rewriter.optimize(model)), feed) is not None
