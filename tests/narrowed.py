@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 
 import rewriter
+from benchmarks.cases import session
 from rewriter.graph.bundle import Bundle
 from rewriter.graph.protos import nested, with_weights
 from rewriter.precision.probes import with_rounding
@@ -65,4 +66,5 @@ def narrowed(model, precision, **options):
     report = rewriter.Report()
     result = rewriter.optimize(model, precision=precision, report=report, **options)
     onnx.checker.check_model(result, full_check=True)
+    session(result, optimized=True)  # its own fusions may refuse what it could run
     return Narrowed(model, result, report)

@@ -23,7 +23,13 @@ def layout_for(weight: Weight) -> Layout:
     if not weight.products:
         return Layout.ROWS if weight.bits == 8 else Layout.PACKED_ROWS
     if weight.bits == 4:
-        return Layout.PACKED if op.has(INT4_KERNEL) else Layout.BLOCKS
+        return (
+            Layout.PACKED
+            if op.has(INT4_KERNEL)
+            else Layout.SPLIT_BLOCKS
+            if weight.is_captured
+            else Layout.BLOCKS
+        )
     # Runtimes fold a DequantizeLinear into its product, but not if a lookup reads the same codes.
     has_standard_kernel = op.has("DynamicQuantizeLinear") and op.has("MatMulInteger")
     is_integer = op.has(INT8_KERNEL) or (weight.lookups and has_standard_kernel)
@@ -43,11 +49,26 @@ def multiplied(
     elif layout is Layout.PACKED:
         sizes = {"K": weight.shape[0], "N": weight.shape[1], "block_size": BLOCK}
         y = op.node(INT4_KERNEL, x, *stored, bits=4, accuracy_level=_INT8_ARITHMETIC, **sizes)
+    elif weight.is_captured:
+        y = op.MatMul(x, _spelled_out(weight, *stored))
     elif layout is Layout.BLOCKS:
         y = op.MatMul(x, op.DequantizeLinear(*stored, axis=0, block_size=BLOCK))
     else:
         y = op.MatMul(x, op.DequantizeLinear(*stored, axis=1))
     return y if bias is None else op.Add(y, bias)
+
+
+def _spelled_out(weight: Weight, codes: Value, scales: Value, zeros: Value | None = None) -> Value:
+    """What DequantizeLinear gives, in operators that a runtime folds when it loads the model.
+
+    onnxruntime fails to load a DequantizeLinear and MatMul in a subgraph whose codes are stored outside it.
+    """
+    levels = op.Cast(codes, to=FLOAT)
+    if zeros is None:
+        return op.Mul(levels, scales)
+    rows, columns = weight.shape
+    matrix = op.Reshape(op.Mul(op.Sub(levels, op.Cast(zeros, to=FLOAT)), scales), [-1, columns])
+    return op.Slice(matrix, [0], [rows]) if rows % BLOCK else matrix
 
 
 def looked_up(indices: Value, weight: Weight, layout: Layout, stored: Sequence[Value]) -> Value:

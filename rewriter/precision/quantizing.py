@@ -135,8 +135,10 @@ class _Rewriter:
         else:
             y, last = self._product(node, weight, layout, stored)
         self.splicer.replace(last, [y if node.out.dtype == FLOAT else op.Cast(y, to=node.out.dtype)])
-        reader, _ = next(reversed(stored[0].uses))
-        (reader.out.users[0] if reader.op == "DequantizeLinear" else reader).name = name_of(node)
+        heir, _ = next(reversed(stored[0].uses))
+        while "MatMul" not in heir.op and heir.op != "Gather":
+            heir = heir.out.users[0]
+        heir.name = name_of(node)
 
     def _product(self, node: Node, weight: Weight, layout: Layout, stored: list[Value]) -> tuple[Value, Node]:
         """The result, and the node whose result it is: the product, or the Add of its bias."""

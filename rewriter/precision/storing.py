@@ -24,6 +24,7 @@ class Layout(enum.Enum):
     SAFE_COLUMNS = enum.auto()  # the same, with codes that no integer kernel saturates on
     ROWS = enum.auto()  # int8 [N, K], for lookups
     BLOCKS = enum.auto()  # uint4 [K, N], with scales and zeros [blocks, N]
+    SPLIT_BLOCKS = enum.auto()  # uint4 [blocks, BLOCK, N], with scales and zeros [blocks, 1, N]
     PACKED = enum.auto()  # bytes [N, blocks, BLOCK / 2], scales [N, blocks], and zeros two to a byte
     PACKED_ROWS = enum.auto()  # bytes as before, with scales and zeros [N, blocks, 1, 1], for lookups
 
@@ -60,7 +61,7 @@ class Store:
         self._done.add(weight)
         self._on_progress(len(self._done), max(len(self._constants), 1))
         arrays = [np.empty(shape, NUMPY_TYPES[dtype]) for dtype, shape in _types(weight, layout)]
-        has_columns_last = layout in (Layout.COLUMNS, Layout.SAFE_COLUMNS, Layout.BLOCKS)
+        has_columns_last = layout not in (Layout.ROWS, Layout.PACKED, Layout.PACKED_ROWS)
         for columns, chunk in chunks(weight.matrix(), weight.factors, weight.is_rotated):
             for array, piece in zip(arrays, _pieces(chunk, layout)):
                 place = array[..., columns] if has_columns_last else array[columns]
@@ -79,6 +80,9 @@ def _types(weight: Weight, layout: Layout) -> list[tuple[int, tuple[int, ...]]]:
             return [(TensorProto.INT8, (n, k)), (FLOAT, (n, 1))]
         case Layout.BLOCKS:
             return [(TensorProto.UINT4, (k, n)), (FLOAT, (blocks, n)), (TensorProto.UINT4, (blocks, n))]
+        case Layout.SPLIT_BLOCKS:
+            each = (blocks, 1, n)
+            return [(TensorProto.UINT4, (blocks, BLOCK, n)), (FLOAT, each), (TensorProto.UINT4, each)]
         case Layout.PACKED:
             return [bytes_of_codes, (FLOAT, (n, blocks)), (TensorProto.UINT8, (n, -(-blocks // 2)))]
         case Layout.PACKED_ROWS:
@@ -91,8 +95,9 @@ def _pieces(chunk: np.ndarray, layout: Layout) -> Arrays:
         return [codes.T if layout is Layout.ROWS else codes, scales]
     codes, scales, zeros = round_to_int4(chunk)
     assert zeros is not None
-    if layout is Layout.BLOCKS:
-        nibbles = NUMPY_TYPES[TensorProto.UINT4]
-        return [codes.reshape(-1, chunk.shape[1])[: len(chunk)].view(nibbles), scales, zeros.view(nibbles)]
+    codes = codes.reshape(-1, chunk.shape[1])
+    if layout in (Layout.BLOCKS, Layout.SPLIT_BLOCKS):
+        nibbles, rows = NUMPY_TYPES[TensorProto.UINT4], len(chunk if layout is Layout.BLOCKS else codes)
+        return [codes[:rows].view(nibbles), scales, zeros.view(nibbles)]
     zeros = packed(zeros) if layout is Layout.PACKED else zeros
-    return [packed(codes.reshape(-1, chunk.shape[1])).T, scales.T, zeros.T]
+    return [packed(codes).T, scales.T, zeros.T]

@@ -26,6 +26,7 @@ class Weight:
     products: list[Node] = field(default_factory=list)
     lookups: list[Node] = field(default_factory=list)
     others: list[Node] = field(default_factory=list)  # readers that need the floats
+    is_captured: bool = False  # a product in a subgraph reads it
     bits: int = 0  # 0 while it stays as it is
     factors: np.ndarray | None = None  # by which the products' inputs are multiplied
     is_rotated: bool = False
@@ -76,6 +77,7 @@ def weight_of(value: Value) -> Weight:
     if len(set(sides)) > 1:  # the scales can run along only one axis
         return Weight(value, others=weight.readers)
     weight.is_transposed = any(sides)
+    weight.is_captured = any(node.graph and node.graph.outer for node in weight.products)
     return weight
 
 
@@ -91,6 +93,7 @@ def tie(weights: list[Weight]) -> list[Weight]:
             if is_alike and np.array_equal(table.matrix()[:, 0], head.matrix()[:, 0]):
                 if np.array_equal(table.matrix(), head.matrix()):
                     table.products += head.products
+                    table.is_captured |= head.is_captured
                     copies.add(head)
                     break
     return [weight for weight in weights if weight not in copies]

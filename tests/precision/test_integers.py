@@ -80,14 +80,22 @@ def test_a_tied_table_is_stored_once(precision, target, is_copied):
 @each_target
 @each_precision
 def test_branches_share_their_weights(precision, target):
-    source = parse("""g (float[N,64] x, bool first) => (float[N,64] y) { y = If(first) <
+    source = parse("""g (float[N,90] x, bool first) => (float[N,64] y) { y = If(first) <
         then_branch = t () => (float[N,64] a) { a = MatMul(x, w) },
         else_branch = e () => (float[N,64] c) { b = Neg(x)  r = Relu(b)  c = MatMul(r, w) }> }""")
     for branch in source.graph.node[0].attribute:
-        branch.g.initializer.append(onnx.numpy_helper.from_array(normal(64, 64), "w"))
+        branch.g.initializer.append(onnx.numpy_helper.from_array(normal(90, 64), "w"))
     result = narrowed(source, precision, target=target)
     assert result.model.ByteSize() < 0.2 * source.ByteSize()
-    assert all(result.error(x=normal(2, 64), first=np.array(b)) < LIMITS[precision] for b in (True, False))
+    assert all(result.error(x=normal(2, 90), first=np.array(b)) < LIMITS[precision] for b in (True, False))
+
+
+@each_precision
+def test_two_products_share_a_weight(precision):
+    body = "w = Identity(W[64,64]); h = MatMul(x, w); r = Relu(h); y = MatMul(r, w)"
+    result = narrowed(model("float[N,64] x", body), precision)
+    assert result.model.ByteSize() < 0.35 * result.original.ByteSize()
+    assert result.error(x=normal(2, 64)) < LIMITS[precision]
 
 
 @pytest.mark.parametrize(("columns", "is_int8"), [(32, True), (64, False)])
