@@ -1,10 +1,19 @@
 """The guides' code runs, and the reference is current."""
 
+import ast
 import re
+from collections import namedtuple
 from pathlib import Path
 
 import pytest
 
+import rewriter
+from rewriter import Dim, Facts, Node, Value
+from rewriter.graph.facts import Bounds
+from rewriter.graph.nodes import Graph
+from rewriter.graph.tensors import Tensor
+from rewriter.operators import Operator
+from rewriter.patterns.builder import Builder
 from rewriter.plugins import built_in_rules
 from rewriter.plugins.reference import rule_reference
 
@@ -28,3 +37,22 @@ def test_the_rule_reference_is_current():
 
 def test_each_built_in_rule_says_what_it_does():
     assert [rule.name for rule in built_in_rules() if not rule.summary] == []
+
+
+def test_the_built_in_rules_use_only_names_that_the_manual_gives():
+    pages = (page for page in DOCS.glob("*.md") if page.name not in ("rules.md", "architecture.md"))
+    code = " ".join(
+        part for page in pages for part in re.findall(r"```.*?```|`[^`]+`", page.read_text(), re.S)
+    )
+    documented = set(re.findall(r"\w+", code))
+    kinds = (Value, Node, Graph, Facts, Bounds, Dim, Operator, Tensor, Builder)
+    members = {name for kind in kinds for name in (*vars(kind), *getattr(kind, "__annotations__", ()))}
+    plain = {*dir(set), *dir(namedtuple("Plain", ""))}  # Python's own
+    used = set(rewriter.__all__)
+    for path in (DOCS.parent / "rules").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("rewriter."):
+                used.add(node.module)
+            elif isinstance(node, ast.Attribute) and node.attr in members and node.attr not in plain:
+                used.add(node.attr)
+    assert not (missing := " ".join(sorted(used - documented))), missing
