@@ -18,6 +18,7 @@ from .pieces import lower_split
 EXACT = """Attention Celu CenterCropPad Elu GeGLU HardSigmoid LeakyRelu Mish NegativeLogLikelihoodLoss PRelu
     ReduceL1 ReduceL2 ReduceLogSum ReduceSumSquare RotaryEmbedding Selu Shrink SoftmaxCrossEntropyLoss Softsign
     SpaceToDepth SwiGLU Swish ThresholdedRelu""".split()
+GUARDS_MASKED_ROWS = tuple(map(int, onnx.__version__.split(".")[:2])) >= (1, 24)
 
 
 @lowering(f"({' | '.join(filter(onnx.defs.has, EXACT))})(*operands, **_)")
@@ -26,6 +27,7 @@ def lower_by_specification(operands: list[Value | None], outs: list[Value]) -> l
     node = outs[0].producer
     need(len(outs) < 4 or not node.attrs.get("is_causal"), "kernels show masked scores in another way")
     if node.op == "Attention" and (mask := node.operand(3)) is not None:
+        need(GUARDS_MASKED_ROWS, "before onnx 1.24, the body gives NaN for a row that is all masked")
         operands = [*operands[:3], _with_infinite_floor(mask), *operands[4:]]
     body, attributes = _body(node)
     values: dict[str, Value | None] = dict.fromkeys(["", *body.input]) | dict(zip(body.input, operands))

@@ -15,6 +15,8 @@ from rewriter.plugins import selection
 from rewriter.testing import check_rule, operators
 
 CASES = sorted((Path(__file__).parent.parent / "cases").glob("*/*.onnxtxt"))
+if onnx.__version__.startswith("1.21."):  # whose parser takes no dims in quotes
+    CASES = [path for path in CASES if not re.search(r'^g \(.*\["', path.read_text(), re.MULTILINE)]
 
 
 def check(path):

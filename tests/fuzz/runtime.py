@@ -8,7 +8,7 @@ import onnx
 import onnxruntime as ort
 from onnxruntime.capi._pybind_state import get_all_opkernel_def
 
-OLDEST_OPSET, NEWEST_OPSET = 7, 28
+OLDEST_OPSET, NEWEST_OPSET = 7, min(28, onnx.defs.onnx_opset_version())
 
 KERNELS = defaultdict(list)
 for kernel in get_all_opkernel_def():

@@ -5,6 +5,7 @@ import re
 from collections import namedtuple
 from pathlib import Path
 
+import onnx
 import pytest
 
 import rewriter
@@ -30,6 +31,7 @@ def test_the_code_runs_and_prints_what_the_page_shows(page, tmp_path, capsys):
     assert capsys.readouterr().out.replace(str(path), path.name) == shown
 
 
+@pytest.mark.skipif(not onnx.defs.has("GeGLU"), reason="some patterns leave out what this onnx lacks")
 def test_the_rule_reference_is_current():
     command = "python -m rewriter.plugins.reference > docs/rules.md"
     assert (DOCS / "rules.md").read_text() == rule_reference(), f"Run `{command}`."

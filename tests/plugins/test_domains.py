@@ -33,7 +33,7 @@ def test_the_domain_is_imported_and_type_and_rank_are_stored():
     result = optimize(parse(SWISH), rules=[bare_swish])
     onnx.checker.check_model(result, full_check=True)
     assert imports(result) == {"": 18, "acme": 3}
-    assert onnx.printer.to_text(result.graph.node[0]).count("acme.Swish") == 1
+    assert (result.graph.node[0].domain, result.graph.node[0].op_type) == ("acme", "Swish")
     assert {a.name: onnx.helper.get_attribute_value(a) for a in result.graph.node[0].attribute} == {
         "beta": 1.5,
         "mode": b"fast",

@@ -125,7 +125,9 @@ def assert_close(actual, expected):
             assert_close(a, b)
     elif isinstance(expected, np.ndarray):
         assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
-        if expected.dtype.kind == "f":
+        if expected.dtype.name == "bfloat16":  # whose NaN numpy 1.26 does not take for one
+            np.testing.assert_array_equal(actual.astype(np.float32), expected.astype(np.float32))
+        elif expected.dtype.kind == "f":
             tolerance = 1e-2 if expected.itemsize == 2 else 1e-4
             np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance / 10)
         else:

@@ -9,8 +9,10 @@ from rewriter.tracker.assumptions import record_options, recorded_assumptions
 
 
 def cache_model():
-    inputs = 'float[past] p, float[seq] s, float[total] t, float["batch size", ?] z'
-    return parse(inputs, "y = Concat<axis = 0>(p, s) w = Identity(t)")
+    inputs = "float[past] p, float[seq] s, float[total] t, float[?, ?] z"
+    model = parse(inputs, "y = Concat<axis = 0>(p, s) w = Identity(t)")
+    model.graph.input[3].type.tensor_type.shape.dim[0].dim_param = "batch size"
+    return model
 
 
 def test_an_equality_makes_dims_one():

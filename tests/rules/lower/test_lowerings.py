@@ -8,6 +8,7 @@
 import re
 
 import pytest
+from rewriter_rules.lower.specification import GUARDS_MASKED_ROWS
 from rule_tables import cases, check
 
 from rewriter import OptionError
@@ -221,6 +222,8 @@ def split(row):
 @cases(re.sub(r"\nx .*", "", TABLE))
 def test_lowerings(case):
     rule, row = case
+    if re.search(r"Attention(<.*>)?\((\w+, ){3}\w", row) and not GUARDS_MASKED_ROWS:
+        pytest.skip("this onnx has no exact body for a masked Attention")
     row, options = split(row)
     check((rule, row), **options)
 
