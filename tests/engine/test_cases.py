@@ -49,7 +49,10 @@ def test_results_stay_right_with_the_rules_in_any_order(seed, monkeypatch):
     rules = selection.built_in_rules()
     shuffled = tuple(random.Random(seed).sample(rules, len(rules)))
     monkeypatch.setattr(selection, "built_in_rules", lambda: shuffled)
-    assert tuple(rewriter.plugins.select_rules().built_in) == shuffled != rules
+    assert shuffled != rules
+    assert list(rewriter.plugins.select_rules().built_in) == [
+        rule for rule in shuffled if not rule.on_request
+    ]
     for path in CASES[seed::3]:
         check(path)
     assert not check_seeds(range(seed * 60, seed * 60 + 60)).seeds

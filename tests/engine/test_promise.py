@@ -88,11 +88,11 @@ def test_a_branch_is_inlined_when_dims_decide_it():
     assert operators(check_rule(text, "inline_branches")) == {"Sin": 1}
 
 
-def test_a_branch_that_cannot_run_is_left_alone():
+def test_an_if_whose_one_branch_cannot_run_becomes_the_other():
     text = """g (float[2] x, bool c) => (float[?] y) <int64[1] three = {3}> {
         y = If(c) <then_branch = t () => (float[?] p) { p = Neg(x) },
                    else_branch = e () => (float[?] q) { s = Shape(x)  d = Sub(s, three)  q = ConstantOfShape(d) }> }"""
-    assert "Sub" in operators(check_rule(text, "fold_constants", None, feeds={"c": True}))
+    assert operators(check_rule(text, "inline_branches", feeds={"c": True})) == {"Neg": 1}
 
 
 def test_an_unknown_operator_passes_through_and_the_rest_is_optimized():

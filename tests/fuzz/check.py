@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 
 import rewriter
+from rewriter.engine.report import FIXED_POINT
 from rewriter.testing import operators
 
 from . import limits, rounding
@@ -161,6 +162,8 @@ def optimize(model: onnx.ModelProto, options: dict, hits: Counter) -> tuple[onnx
         warnings.filterwarnings("ignore", "The result is at opset")
         result = rewriter.optimize(model, report=report, **options)
     hits.update(report.hits)
+    if report.stop_reason != FIXED_POINT:
+        raise Fault("rules chase each other", report.stop_reason)
     return result, bool(options and report.limits)
 
 

@@ -20,13 +20,6 @@ def test_random_graphs_keep_their_results():
     assert findings.checked > 570
 
 
-@pytest.mark.parametrize("seed", [3030120, 6008397])
-def test_layout_rules_do_not_cycle_between_two_spellings_of_a_dim(seed):
-    """A late node teaches an equality, in the main graph and in a branch."""
-    rewriter.optimize(generate(seed).model, report=(report := rewriter.Report()))
-    assert 0 < report.hits["merge_layout_run"] < 10
-
-
 def test_a_seed_makes_the_same_graph_in_every_process():
     script = (
         "import zlib; from fuzz.generate import generate; "

@@ -137,7 +137,9 @@ def test_a_functions_default_attribute_is_a_weight_like_any_other(model, path, e
 
 
 @pytest.mark.parametrize("step", ["_stand_in", "_take_contents", "_refill"])
-def test_an_interrupt_leaves_an_ir_model_whole(model, monkeypatch, step):
+def test_an_interrupt_leaves_an_ir_model_whole(model, monkeypatch, request, step):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores the signal
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     original, genuine, signals = ir.from_proto(model), getattr(ir_models, step), [signal.SIGINT]
 
     def interrupted(*arguments):

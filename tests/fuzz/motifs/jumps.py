@@ -9,7 +9,7 @@ from .control import branch, condition
 from .registry import motif
 
 
-def jump(g: Builder, x: Value) -> Value:
+def jump(g: Builder, x: Value, is_exact: bool = False) -> Value:
     """The builder keeps such operators away from rounded values, so it must not see `x` as one."""
     need(x.tame and x.is_float)
     tolerance, x.tolerance = x.tolerance, 0
@@ -23,7 +23,7 @@ def jump(g: Builder, x: Value) -> Value:
                 y = g.unary(g.choice(["Floor", "Ceil", "Round", "Sign"]), x)
     finally:
         x.tolerance = tolerance
-    y.tolerance = max(y.tolerance * bool(tolerance), tolerance)
+    y.tolerance = 0 if is_exact else tolerance
     return y
 
 
@@ -57,6 +57,5 @@ def whole_number_by_exact_arithmetic(g: Builder) -> None:
         zeros = g.input(FLOAT32, shape, True, [np.zeros(shape)] * 4)
         for _ in range(g.choice([1, 40])):
             y += zeros
-    tolerance, y.tolerance, y.tame = y.tolerance, 0, True
-    jump(g, y)
-    y.tolerance = tolerance
+    y.tame = True
+    jump(g, y, is_exact=True)

@@ -90,4 +90,7 @@ join_instead_of_scatter
 - float[N,M] x, float[N,M] u | grid(0, n, 1 by 0, m, 1); y = ScatterND<reduction="add">(x, i, u)
 """)
 def test_grid_of_ranges(case):
-    check(case, sizes=[(3, 5, 4), (3, 3, 3), (5, 6, 2), (0, 1, 3), (2, 3, 0), 1, 0])
+    tied = [
+        f"{name} >= 0" for name in "NM" if re.search(rf"[\[,]{name}[],]", case[1])
+    ]  # a name alone is no proof
+    check(case, assume=tied, sizes=[(3, 5, 4), (3, 3, 3), (5, 6, 2), (0, 1, 3), (2, 3, 0), 1, 0])

@@ -36,7 +36,7 @@ drop_zero_states
 - float[3,1,2] x | y = RNN<hidden_size=2>(x, W[1,2,2], W[1,2,2], "", "", W[1,1,2])
 - float[3,1,2] x, float[1,1,2] h | y = RNN<hidden_size=2>(x, W[1,2,2], W[1,2,2], "", "", h)
 drop_unused_results
-+ float[N,2,4] x | a, m, s = LayerNormalization(x, W[4]); y = Neg(a) | LayerNormalization Neg
++ float[N,2,4] x | a, m, s = LayerNormalization(x, W[4]); y = Sin(a) | LayerNormalization Sin
 + int8[1,2,4] x | y, i = MaxPool<kernel_shape=[2]>(x) | MaxPool
 - float[1,2,4] x | y, z = MaxPool<kernel_shape=[2]>(x)
 - float[1,2,4] x | y, i = MaxPool<kernel_shape=[2]>(x)

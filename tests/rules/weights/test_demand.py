@@ -43,7 +43,7 @@ cut_before_multiplying
 + {X}, int64 i | h = MatMul(x, W[4,4]); y = Gather<axis=1>(h, i) | Gather MatMul
 + float[B,8,4] x | h = MatMul(x, W[4,2]); y = Gather<axis=1>(h, [5,0,5]) | Gather MatMul
 + float[B,2,5] x | h = Conv(x, W[3,2,2]); y = Gather(h, -1)
-+ int64[B,S] x | e = Gather(W[9,4], x); h = Tanh(e); y = {LAST}
++ int64[B,S] x, float[4] b | e = Gather(W[9,4], x); h = Add(e, b); y = {LAST}
 - {X} | h = Softmax<axis=1>(x); y = {LAST}
 - {X} | h = Softmax(x); y = Slice(h, [1], [2], [1])
 - {X} | h = Transpose<perm=[1,0,2]>(x); y = {LAST}
