@@ -181,7 +181,8 @@ def check(case: Case, runs: Runs, hits: Counter, excused: Counter) -> None:
         return
     check_result(case, result, runs, excused, is_warned)
     lasting = case.options | ({"opset": opset_of(result)} if "opset" in case.options else {})
-    if optimize(result, lasting, late_hits := Counter())[0] != result:
+    again, _ = optimize(result, lasting, late_hits := Counter())
+    if again is None or again.SerializeToString() != result.SerializeToString():
         raise Fault("a second run changes the model", f"by {sorted(late_hits) or 'no rule'}")
 
 
