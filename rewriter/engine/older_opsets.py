@@ -12,7 +12,7 @@ from ..graph.nodes import Node
 from ..graph.opset_changes import CHANGES
 from ..graph.protos import copy_fields, nested, tensors
 from ..graph.writer import attribute_protos
-from ..operators import LIFTED_ATTRIBUTES, schema_of, type_name
+from ..operators import BECAME_OPERANDS, schema_of, type_name
 from ..targets import Target
 
 # The last element type that an IR version has. They are numbered in the order in which they came.
@@ -68,7 +68,7 @@ def _may_differ(node: NodeProto, opset: int, own_opset: int) -> bool:
     old, new = schema_of(key, opset), schema_of(key, own_opset)
     if default_domain(node.domain) or new is None:
         return False
-    changes = [LIFTED_ATTRIBUTES.get(key, (0,))[0], *(since for since, _, _ in CHANGES.get(key, ()))]
+    changes = [BECAME_OPERANDS.get(key, (0,))[0], *(since for since, _, _ in CHANGES.get(key, ()))]
     return (
         old is None
         or any(opset < since <= own_opset for since in changes)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import AttributeProto
 
-from ..operators import Schema, is_standard, lifted_attributes, schema_of, type_name
+from ..operators import Schema, is_standard, operand_attributes, schema_of, type_name
 from ..targets.kernels import FIRST_OPSETS
 from .nodes import Node, Value
 from .opset_changes import CHANGES
@@ -65,17 +65,17 @@ def gap_at(node: Node, opset: int) -> str | None:
 
 def _misfits(node: Node, spelling: Spelling, old: Schema, opset: int) -> Iterator[str]:
     key, attributes, operands = spelling
-    lifted = lifted_attributes(key, opset)
+    as_attributes = operand_attributes(key, opset)
     yield from (f"with {name}" for name in attributes if name not in old.attribute_types)
-    if len(operands) > (1 + len(lifted) if lifted else old.max_inputs):
+    if len(operands) > (1 + len(as_attributes) if as_attributes else old.max_inputs):
         assert node.operator.schema is not None
         yield f"with {node.operator.schema.source.inputs[len(operands) - 1].name}"
-    for name, value in zip(lifted, operands[1:]):
+    for name, value in zip(as_attributes, operands[1:]):
         if value is not None and not _fits_attribute(value, old.attribute_types[name]):
             yield f"with this {name} as an operand"
     if len(node.outputs) > old.max_outputs:
         yield f"with {len(node.outputs)} results"
-    operands = operands[:1] if lifted else operands
+    operands = operands[:1] if as_attributes else operands
     for index in old.needed_inputs:
         if index < old.min_inputs and (index >= len(operands) or operands[index] is None):
             yield f"without {old.source.inputs[index].name}"

@@ -160,8 +160,8 @@ class _Reader:
         key = (proto.domain, proto.op_type, *[attribute.SerializeToString() for attribute in attributes])
         if (signature := self.signatures.get(key)) is None:
             signature = self.signatures[key] = self.read_signature(proto, attributes)
-        operator, lifted = signature
-        node = Node(operator, inputs + lifted if lifted else inputs, proto)
+        operator, as_attributes = signature
+        node = Node(operator, inputs + as_attributes if as_attributes else inputs, proto)
         node.graph = graph
         if subgraphs:
             node.subgraphs = subgraphs
@@ -198,10 +198,14 @@ class _Reader:
         expected = plain.schema.attribute_types if plain.schema else {}
         if wrong := [name for name, a in by_name.items() if a.type != expected.get(name, a.type)]:
             raise InvalidModelError(f"{describe(proto)}: the attribute {wrong[0]!r} has the wrong type.")
-        lifted = [self.literal(by_name.pop(name)) if name in by_name else None for name in plain.lifted]
-        while lifted and lifted[-1] is None:
-            lifted.pop()
-        return self.model.operator(key, {name: self.attribute(a) for name, a in by_name.items()}), lifted
+        as_attributes = [
+            self.literal(by_name.pop(name)) if name in by_name else None for name in plain.as_attributes
+        ]
+        while as_attributes and as_attributes[-1] is None:
+            as_attributes.pop()
+        return self.model.operator(
+            key, {name: self.attribute(a) for name, a in by_name.items()}
+        ), as_attributes
 
     def attribute(self, attribute: AttributeProto) -> Any:
         if attribute.type in _PLAIN:

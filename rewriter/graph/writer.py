@@ -44,12 +44,12 @@ def write_model(model: Model) -> Bundle:
     return bundle
 
 
-def attribute_protos(operator: Operator, lifted: Iterable[Value | None]) -> list[AttributeProto]:
-    """The attributes of a node that has no proto. `lifted` is its operands from the second on."""
+def attribute_protos(operator: Operator, as_attributes: Iterable[Value | None]) -> list[AttributeProto]:
+    """The attributes of a node that has no proto. `as_attributes` is its operands from the second on."""
     types = operator.schema.attribute_types if operator.schema else {}
     values = dict(operator.given)
     values |= {name: operator.attrs[name] for name in _ALWAYS_WRITTEN if name in operator.attrs}
-    for name, operand in zip(operator.lifted, lifted):
+    for name, operand in zip(operator.as_attributes, as_attributes):
         if operand is not None:
             is_list = types[name] in (AttributeProto.INTS, AttributeProto.FLOATS)
             values[name] = operand.array.ravel().tolist() if is_list else operand.array.item()
@@ -59,7 +59,7 @@ def attribute_protos(operator: Operator, lifted: Iterable[Value | None]) -> list
 def standalone_proto(node: Node, present: Sequence[bool]) -> NodeProto:
     """The node as the model's opset spells it, with operands and results named after their positions."""
     domain, name = split_key(node.op)
-    present = present[:1] if node.operator.lifted else present
+    present = present[:1] if node.operator.as_attributes else present
     return NodeProto(
         op_type=name,
         domain=domain,
@@ -270,7 +270,7 @@ class _Writer:
             proto.name = name
             node_names.add(name)
         self.domains.add(split_key(node.op)[0])
-        operands = node.inputs[:1] if operator.lifted else node.inputs
+        operands = node.inputs[:1] if operator.as_attributes else node.inputs
         if len(node.outputs) > 1 and node.overwritten:
             operands = _with_private_copies(node)
         proto.input[:] = [self.name_of(value) for value in operands]
@@ -288,11 +288,11 @@ class _Writer:
                     self.write_graph(node.subgraphs[attribute.name], copy.g)
 
     def template(self, node: Node) -> NodeProto:
-        lifted = node.inputs[1:] if node.operator.lifted else []
-        key = (node.operator, *lifted)
+        as_attributes = node.inputs[1:] if node.operator.as_attributes else []
+        key = (node.operator, *as_attributes)
         if (template := self.templates.get(key)) is None:
             domain, name = split_key(node.op)
-            attributes = attribute_protos(node.operator, lifted)
+            attributes = attribute_protos(node.operator, as_attributes)
             template = self.templates[key] = NodeProto(
                 op_type=name, domain=domain or None, attribute=attributes
             )

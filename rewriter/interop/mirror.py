@@ -17,7 +17,7 @@ from ..dims import Dim, Size, spell
 from ..graph.model import default_domain
 from ..graph.nodes import RETURN, Declined, Node, Value
 from ..graph.writer import attribute_protos
-from ..operators import DIMS, lifted_attributes, split_key
+from ..operators import DIMS, operand_attributes, split_key
 from ..operators.schemas import plain_value
 from ..patterns import op
 from ..patterns.site import ACTIVE_SITE
@@ -142,13 +142,13 @@ class Mirror:
         if domain:
             op.domain(domain, self.graph.opset_imports.get(domain))
         if len(operands) == 1:
-            operands += [attributes.pop(name, None) for name in lifted_attributes(key, op.opset)]
+            operands += [attributes.pop(name, None) for name in operand_attributes(key, op.opset)]
         return op.node(key, *operands, outputs=len(node.outputs), **attributes)
 
 
 def _operands(node: Node) -> list[Any]:
     """As the model's opset spells them."""
-    return [] if node.op == DIMS else node.inputs[:1] if node.operator.lifted else node.inputs
+    return [] if node.op == DIMS else node.inputs[:1] if node.operator.as_attributes else node.inputs
 
 
 def _attribute_protos(node: Node) -> list[AttributeProto]:

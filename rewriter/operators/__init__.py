@@ -2,7 +2,7 @@
 
 from .operator import Operator, type_name
 from .schemas import Schema, is_standard, schema_of, split_key
-from .spellings import LIFTED_ATTRIBUTES, lifted_attributes
+from .spellings import BECAME_OPERANDS, operand_attributes
 from .traits import (
     BROADCASTING,
     COMMUTATIVE,
@@ -16,12 +16,12 @@ from .traits import (
 )
 
 __all__ = [
+    "BECAME_OPERANDS",
     "BROADCASTING",
     "COMMUTATIVE",
     "DIMS",
     "ELEMENTWISE",
     "END_MARKERS",
-    "LIFTED_ATTRIBUTES",
     "REDUCTIONS",
     "UNARY_ELEMENTWISE",
     "VIEWS",
@@ -29,7 +29,7 @@ __all__ = [
     "Schema",
     "is_pure",
     "is_standard",
-    "lifted_attributes",
+    "operand_attributes",
     "schema_of",
     "split_key",
     "type_name",

@@ -10,23 +10,23 @@ from typing import Any
 from onnx import TensorProto
 
 from .schemas import Schema
-from .spellings import lifted_attributes
+from .spellings import operand_attributes
 from .traits import is_pure
 
 
 class Operator:
     """Interned for each model, so that nodes do the same thing if they share this object."""
 
-    __slots__ = ("attrs", "given", "is_pure", "key", "lifted", "opset", "schema", "unusual")
+    __slots__ = ("as_attributes", "attrs", "given", "is_pure", "key", "opset", "schema", "unusual")
 
     def __init__(self, key: str, opset: int, schema: Schema | None, given: Mapping[str, Any]) -> None:
         self.key = key
         self.opset = opset  # of the operator's own domain
         self.schema = schema
         self.given = given  # the attributes that are not at their defaults
-        self.lifted = lifted_attributes(key, opset)
+        self.as_attributes = operand_attributes(key, opset)
         self.is_pure = is_pure(schema)
-        defaults = {k: v for k, v in schema.defaults.items() if k not in self.lifted} if schema else {}
+        defaults = {k: v for k, v in schema.defaults.items() if k not in self.as_attributes} if schema else {}
         self.attrs: Mapping[str, Any] = MappingProxyType({**defaults, **given})
         # A pattern has to name these: its author may not have thought of them.
         self.unusual = frozenset(given) - (schema.required if schema else frozenset())
@@ -39,10 +39,10 @@ class Operator:
         if (
             schema.required
             and not schema.has_subgraphs
-            and (unset := schema.required - {*self.given, *self.lifted})
+            and (unset := schema.required - {*self.given, *self.as_attributes})
         ):
             return f"the attribute {min(unset)!r} is missing"
-        return _objection(schema, self.opset, output_count, dtypes[:1] if self.lifted else dtypes)
+        return _objection(schema, self.opset, output_count, dtypes[:1] if self.as_attributes else dtypes)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -5,7 +5,7 @@ import functools
 from .traits import REDUCTIONS
 
 # operator: (the opset that changed it, the attributes in the order of operands 1, 2, ...)
-LIFTED_ATTRIBUTES: dict[str, tuple[int, tuple[str, ...]]] = {
+BECAME_OPERANDS: dict[str, tuple[int, tuple[str, ...]]] = {
     **dict.fromkeys(REDUCTIONS, (18, ("axes",))),
     "ReduceSum": (13, ("axes",)),
     "Squeeze": (13, ("axes",)),
@@ -21,7 +21,7 @@ LIFTED_ATTRIBUTES: dict[str, tuple[int, tuple[str, ...]]] = {
 
 
 @functools.cache
-def lifted_attributes(op: str, opset: int) -> tuple[str, ...]:
+def operand_attributes(op: str, opset: int) -> tuple[str, ...]:
     """The attributes that this opset has in place of operands."""
-    since, names = LIFTED_ATTRIBUTES.get(op, (0, ()))
+    since, names = BECAME_OPERANDS.get(op, (0, ()))
     return names if opset < since else ()

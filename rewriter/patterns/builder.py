@@ -15,7 +15,7 @@ from ..graph.facts import FLOAT, INT32, INT64, INTEGER_RANGES
 from ..graph.model import NEWEST_OPSET, default_domain
 from ..graph.nodes import Declined, Graph, Node, Value
 from ..graph.tensors import NUMPY_TYPES, ArrayTensor, LazyTensor, Tensor
-from ..operators import Operator, is_standard, lifted_attributes, schema_of, split_key
+from ..operators import Operator, is_standard, operand_attributes, schema_of, split_key
 from ..targets import Target
 from .rule import DoubtfulReplacement, FaultyReplacement
 from .site import ACTIVE_SITE, DRAFT
@@ -160,8 +160,8 @@ op = Builder()
 
 def draft(operator: Operator, inputs: list[Value | None], output_count: int) -> Node:
     """A node with facts on its results, which is not yet a user of its operands."""
-    if operator.lifted:
-        if len(inputs) > 1 + len(operator.lifted):
+    if operator.as_attributes:
+        if len(inputs) > 1 + len(operator.as_attributes):
             raise Declined(f"{operator.key} has no such operand at opset {operator.opset}")
         if any(value is not None and value.tensor is None for value in inputs[1:]):
             raise Declined(f"{operator.key} needs constant operands at opset {operator.opset}")
@@ -207,7 +207,7 @@ def _operator(key: str, attributes: Mapping[str, Any]) -> Operator:
         if schema is None or schema.source.deprecated:
             raise Declined(f"opset {model.opset} has no {key}")
         for name, value in plain.items():
-            if name not in schema.attribute_types or name in lifted_attributes(key, model.opset):
+            if name not in schema.attribute_types or name in operand_attributes(key, model.opset):
                 if not _ever_has_attribute(key, name):
                     hint = suggest(name, schema.attribute_types)
                     raise FaultyReplacement(f"{key} has no attribute {name!r}. {hint}".rstrip(". "))
@@ -247,7 +247,9 @@ def _literal(operator: Operator, operands: Sequence[Any], index: int) -> Value:
     """A number or a list takes the type of the operands that have to share its type."""
     data, dtype = operands[index], None
     if (
-        schema := schema_of(operator.key, max(operator.opset, 18) if operator.lifted else operator.opset)
+        schema := schema_of(
+            operator.key, max(operator.opset, 18) if operator.as_attributes else operator.opset
+        )
     ) is not None:
         variable = schema.type_variable(index)
         peers = (

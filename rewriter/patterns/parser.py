@@ -14,9 +14,9 @@ from onnx import defs
 from ..errors import suggest
 from ..graph.model import default_domain
 from ..operators import (
+    BECAME_OPERANDS,
     BROADCASTING,
     COMMUTATIVE,
-    LIFTED_ATTRIBUTES,
     REDUCTIONS,
     UNARY_ELEMENTWISE,
     VIEWS,
@@ -195,10 +195,12 @@ def _check_signature(ops: frozenset[str], count: int, has_rest: bool, attributes
     label = " | ".join(sorted(ops)[:3])
     if not any(count <= schema.max_input and (has_rest or count >= schema.min_input) for schema in schemas):
         raise PatternError(f"{label} does not take {count} operand{'s' * (count != 1)}")
-    lifted = {name for key in ops for name in LIFTED_ATTRIBUTES.get(key, (0, ()))[1]}
-    known = {name for schema in schemas for name in schema.attributes} - lifted if attributes else set()
+    as_attributes = {name for key in ops for name in BECAME_OPERANDS.get(key, (0, ()))[1]}
+    known = (
+        {name for schema in schemas for name in schema.attributes} - as_attributes if attributes else set()
+    )
     for name in attributes:
-        if name in lifted:
+        if name in as_attributes:
             raise PatternError(f"{name!r} is an operand of {label} here, at every opset")
         if name not in known:
             raise PatternError(f"{label} has no attribute {name!r}. {suggest(name, known)}")

@@ -68,7 +68,9 @@ def parts_of(graph: Graph) -> Iterator[Part]:
 
 
 def _whole(node: Node) -> Part:
-    listed = () if node.op in READS_ANY_TYPE else node.inputs[:1] if node.operator.lifted else node.inputs
+    listed = (
+        () if node.op in READS_ANY_TYPE else node.inputs[:1] if node.operator.as_attributes else node.inputs
+    )
     slots = [(node, index) for index, value in enumerate(listed) if is_single(value)]
     part = Part(node, slots, [value for value in node.outputs if is_single(value)])
     schema = node.operator.schema

@@ -12,7 +12,7 @@ from onnx import NodeProto, helper, numpy_helper
 
 from ..errors import OptionError
 from ..graph.facts import Shape
-from ..operators import lifted_attributes
+from ..operators import operand_attributes
 
 Item: TypeAlias = int | slice | EllipsisType | None
 END = 2**63 - 1
@@ -75,7 +75,7 @@ def indexing_steps(name: str, items: Sequence[Item], shape: Shape, opset: int) -
     kept = [item for item in whole if not isinstance(item, int)]
     if new_axes := [axis for axis, item in enumerate(kept) if item is None]:
         steps.append(Step("Unsqueeze", (new_axes,)))
-    if lifted_attributes("Slice", opset) and any(len(step.operands) > 3 for step in steps):
+    if operand_attributes("Slice", opset) and any(len(step.operands) > 3 for step in steps):
         raise OptionError(f"The index of {name!r} has a step, which a Slice at opset {opset} cannot take.")
     return steps or [Step("Identity", ())]
 
@@ -93,7 +93,7 @@ def _slicing(item: slice, axis: int) -> list[Step]:
 
 def spelled(step: Step, source: str, result: str, opset: int) -> list[NodeProto]:
     """The step as nodes. The names of its constants begin with the source's."""
-    if attributes := lifted_attributes(step.op, opset):
+    if attributes := operand_attributes(step.op, opset):
         node = helper.make_node(step.op, [source], [result])
         node.attribute.extend(map(helper.make_attribute, attributes, step.operands))
         return [node]

@@ -18,13 +18,13 @@ from ..running.runtime import Feed, Staged
 _GIVEN = "given by verification: "
 
 
-class Steps(NamedTuple):
+class Pieces(NamedTuple):
     pieces: Staged  # of the original, whose outputs are the results of the steps
     feed: Feed
     differences: dict[str, Difference]
 
 
-def compare_steps(original: Staged, other: Staged, feed: Feed, floats: Collection[str]) -> Steps:
+def compare_steps(original: Staged, other: Staged, feed: Feed, floats: Collection[str]) -> Pieces:
     """`floats` names the original's values at which it may be cut. Raises RunError."""
     cuts = _cuts(original.proto.graph, other.proto.graph, floats)
     [recorded] = _exposed(original, cuts).run([feed])
@@ -32,7 +32,7 @@ def compare_steps(original: Staged, other: Staged, feed: Feed, floats: Collectio
     feed = {**feed, **{_GIVEN + name: value for name, value in given.items()}}
     pieces = _in_pieces(original, given)
     [expected], [actual] = pieces.run([feed]), _in_pieces(other, given).run([feed])
-    return Steps(pieces, feed, differences(expected, actual, compare_by_element))
+    return Pieces(pieces, feed, differences(expected, actual, compare_by_element))
 
 
 def _cuts(original: GraphProto, other: GraphProto, floats: Collection[str]) -> list[str]:

@@ -34,7 +34,7 @@ def clamp_of(value: Value) -> Clamp:
     if node.op == "Clip":
         # An omitted limit is the largest finite number, to which infinities are clamped.
         largest = float(np.finfo(helper.tensor_dtype_to_np_dtype(x.dtype)).max) if x.is_float else math.inf
-        if x.dtype == TensorProto.FLOAT16 and node.operator.lifted:  # the attributes are float32
+        if x.dtype == TensorProto.FLOAT16 and node.operator.as_attributes:  # the attributes are float32
             largest = math.inf
         low, high = (node.operand(index) for index in (1, 2))
         top = largest if high is None else _number(high)
