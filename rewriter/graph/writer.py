@@ -44,12 +44,12 @@ def write_model(model: Model) -> Bundle:
     return bundle
 
 
-def attribute_protos(operator: Operator, as_attributes: Iterable[Value | None]) -> list[AttributeProto]:
-    """The attributes of a node that has no proto. `as_attributes` is its operands from the second on."""
+def attribute_protos(operator: Operator, operands: Iterable[Value | None]) -> list[AttributeProto]:
+    """The attributes of a node that has no proto. `operands` is its own from the second on."""
     types = operator.schema.attribute_types if operator.schema else {}
     values = dict(operator.given)
     values |= {name: operator.attrs[name] for name in _ALWAYS_WRITTEN if name in operator.attrs}
-    for name, operand in zip(operator.as_attributes, as_attributes):
+    for name, operand in zip(operator.as_attributes, operands):
         if operand is not None:
             is_list = types[name] in (AttributeProto.INTS, AttributeProto.FLOATS)
             values[name] = operand.array.ravel().tolist() if is_list else operand.array.item()

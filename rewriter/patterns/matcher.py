@@ -200,15 +200,16 @@ class Variant:
                 if demand in _CONVERTERS:
                     self._converters[name] = _CONVERTERS[demand]
 
-    def _producers(self, operand: Tree) -> frozenset[str] | None:
+    def _producers(self, operand: Tree) -> frozenset[str | None] | None:
         """What must have produced an operand of the root, for the engine's dispatch. None is anything."""
         if isinstance(operand, Call):
             return None if ANY in operand.ops else operand.ops
         if isinstance(operand, Literal):
             return None if operand.value is None else frozenset({CONSTANT})
         demands = set(demands_of(self._parameters.get(operand.name)))
-        is_constant = Demand.PRESENT in demands and demands & {Demand.CONSTANT, Demand.NUMBER, Demand.INTS}
-        return frozenset({CONSTANT}) if is_constant else None
+        if demands.isdisjoint({Demand.CONSTANT, Demand.NUMBER, Demand.INTS}):
+            return None
+        return frozenset({CONSTANT} if Demand.PRESENT in demands else {CONSTANT, None})
 
 
 def compile_variants(trees: list[Call], parameters: Mapping[str, Any]) -> list[Variant]:

@@ -41,7 +41,7 @@ def scaled(weight: Value, factors: np.ndarray, grouped_shape: tuple[int, ...] | 
     """The weights times factors that broadcast to them, when seen in the given shape."""
 
     def multiply(array: np.ndarray) -> np.ndarray:
-        grouped = array.reshape(grouped_shape or array.shape)
+        grouped = array.reshape(grouped_shape or array.shape or 1)
         faults: set[str] = set()
         with np.errstate(over="call", under="call", call=lambda fault, _: faults.add(fault)):
             # `out` spares a float64 copy of the whole.

@@ -28,6 +28,7 @@ def batch_norm(x, channels, attributes=""):
 
 @cases(f"""
 fold_into_earlier_weights
++ float[B,1] x, float[B,1] u | d = Div(-1.0, u); m = Mul(x, d); y = Mul(W[1], m) | Div Mul
 + float[B,3,4] x | n = InstanceNormalization(x, W[3], W[3]); y = Add(n, W[3,1]) | InstanceNormalization
 - float[B,3,T] x | n = InstanceNormalization(x, W[3], W[3]); y = Add(n, W[3,1])
 - float[B,4] x | m = MatMul(x, W[4,3]); s = Mul(m, 0.7); y = Div(s, 0.0)
