@@ -136,6 +136,11 @@ def optimize(
         keep = _strings("keep", keep)
         if precision is None and feeds is None and max_error is None and not (keep or narrow_io):
             result = run(bundle, settings, report)
+            if opset is None and (raised := at_working_opset(result, target, None)) is not result:
+                # What kept the model from the target's opset has been simplified away.
+                before = report.operators_before, report.stored_bytes_before
+                result = run(raised, settings, report)
+                report.operators_before, report.stored_bytes_before = before
         else:
             from .precision import run_narrowed  # likewise
 

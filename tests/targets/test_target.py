@@ -60,3 +60,10 @@ def test_a_rule_on_request_waits_for_a_target_and_says_what_it_gives_up():
 def test_bad_options(options, complaint):
     with pytest.raises(OptionError, match=complaint):
         rewriter.optimize(parse("y = Neg(x)"), **options)
+
+
+def test_a_dead_operator_does_not_keep_the_model_from_the_preferred_opset():
+    model = parse("dead = RandomNormalLike(x) y = Neg(x)", 13)
+    result = rewriter.optimize(model, target="onnxruntime", report=(report := Report()))
+    assert (result.opset_import[0].version, report.nodes_before) == (23, 2)
+    assert rewriter.optimize(result, target="onnxruntime") == result
