@@ -1,7 +1,7 @@
 """A case is NAME.onnx with NAME.json, which holds {"feeds": [FEED, ...]} and perhaps a "tolerance".
 
 A feed maps an input's name to {"value": ...}, or to {"shape": [...]} with an optional integer
-"range", a float "scale", or "mask": true.
+"range", a float "scale", or "mask": true or "right".
 """
 
 import json
@@ -39,9 +39,9 @@ class Case:
 def draw(how: dict, dtype: np.dtype, rng: np.random.Generator) -> np.ndarray:
     if "value" in how:
         array = how["value"]
-    elif how.get("mask"):  # all ones, the last of several rows padded on the left
+    elif side := how.get("mask"):  # all ones, the last of several rows padded, by default on the left
         array = np.ones(how["shape"])
-        array[-1, :1] = len(array) == 1
+        array[-1, slice(-1, None) if side == "right" else slice(1)] = len(array) == 1
     elif dtype.kind == "f":
         array = rng.standard_normal(how["shape"]) * how.get("scale", 1)
     else:

@@ -26,7 +26,7 @@ class Deployed(NamedTuple):
 def text(batch: int, length: int, types: bool = False) -> dict:
     feed = {
         "input_ids": token_ids(batch, length, among=(1000, 20000)),
-        "attention_mask": padding_mask(batch, length),
+        "attention_mask": {"shape": [batch, length], "mask": "right"},  # as tokenizers pad for encoders
     }
     return feed | ({"token_type_ids": token_ids(batch, length, among=(0, 1))} if types else {})
 

@@ -1,6 +1,7 @@
 """Hold the optimizer to its promise on one generated case."""
 
 import contextlib
+import dataclasses
 import re
 import traceback
 import warnings
@@ -133,7 +134,8 @@ def check_result(case: Case, result: onnx.ModelProto, runs: Runs, excused: Count
         raise Fault("onnx's checker refuses the result", complaint)
     with blame_exceptions_on("loading the result"):
         runner = session(result)
-    if (refusal := default_refusal(result)) and not default_refusal(case.model):
+    refusal = None if case.crashes_default_session else default_refusal(result)
+    if refusal and not default_refusal(case.model):
         raise Fault("a default session refuses the result", refusal)
     for index, expected in runs.items():
         try:
@@ -200,6 +202,10 @@ def examine_apart(case: Case) -> tuple[Runs, Fault | None]:
         runs = apart(reference_runs, case)
     except Died:
         return {}, None
+    try:
+        apart(default_refusal, case.model)
+    except Died:
+        case = dataclasses.replace(case, crashes_default_session=True)
     try:
         return runs, apart(find_fault, case, runs, Counter(), Counter()) if runs else None
     except Died as death:

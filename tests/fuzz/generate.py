@@ -27,6 +27,7 @@ class Case:
     values: dict[str, Value]  # what the generator knows, by name
     dim_names: dict[Dim, str]
     options: dict  # of `optimize`
+    crashes_default_session: bool = False  # the original does, so nothing is promised there
 
     def declare(self, value: Value) -> onnx.ValueInfoProto:
         """As an input. Dims that are equal in every run share a name."""
