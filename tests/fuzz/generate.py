@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import onnx
 from onnx import helper
 
-from rewriter.targets import TARGETS
+from rewriter.plugins import built_in_rules
+from rewriter.targets import TARGETS, Target
 
 from .builder import Builder, Unfit
 from .motifs import MOTIFS
@@ -16,7 +17,12 @@ from .sizes import Dim, is_static
 from .value import Value
 
 FUSING_OPSET = 23
-OLD_OPSETS = [11, 11, 12, 13, 13, 15, 17]
+OLD_OPSETS = [7, 9, 10, 11, 11, 12, 13, 13, 15, 17]
+EAGER = Target(
+    "eager",
+    domains={"com.microsoft": 1},
+    prefers=[rule.name for rule in built_in_rules() if rule.on_request and not rule.gives_up],
+)
 
 
 @dataclass
@@ -66,7 +72,7 @@ def choose_options(g: Builder, model: onnx.ModelProto) -> dict:
     if g.chance(0.1):
         return {"target": "onnxruntime"}
     if g.chance(0.1):
-        return {"target": g.choice(sorted(TARGETS))}
+        return {"target": g.choice([*sorted(TARGETS), EAGER])}
     if g.chance(0.06) and (older := [opset for opset in OLD_OPSETS if opset < g.opset]):
         return {"opset": g.choice(older)}
     present = sorted({node.op_type for node in model.graph.node if not node.domain} - {"Constant"})
