@@ -21,5 +21,6 @@ ONNXRUNTIME_1_17 = Target(
     opset=20,
     ir_version=9,
     domains={"com.microsoft": 1},  # for the int8 and int4 products
+    prefers=["conv_spellings"],
     without=[f"{key}({dtype})" for key, dtypes in _NEWER_TYPES.items() for dtype in dtypes.split()],
 )
