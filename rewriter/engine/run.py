@@ -92,11 +92,12 @@ def _lowered(model: Model, settings: Settings, report: Report) -> Model:
     last_pass = only_lowering(settings)
     if nodes_in_the_way(model):
         model = after(settings)
-    if model.final_opset < model.opset:
-        if nodes_in_the_way(model):
-            model = after(dataclasses.replace(last_pass, takes_preferences=False))
+    if is_respelled := bool(nodes_in_the_way(model)):  # in the arithmetic on dims, which is planned last
+        model = after(dataclasses.replace(last_pass, takes_preferences=False))
+    if goes_down := model.final_opset < model.opset:
         require_lowered(model)
         go_down(model)
+    if is_respelled or goes_down:
         model = after(settings)  # as a second run would
     if has_preferences(last_pass) or nodes_in_the_way(model):
         model = after(last_pass)

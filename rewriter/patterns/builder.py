@@ -175,6 +175,9 @@ def draft(operator: Operator, inputs: list[Value | None], output_count: int) -> 
         raise _refusal(node, f"the new {operator.key} could not run")
     for value, facts in zip(node.outputs, results):
         value.facts = facts
+    if operator.opset < 8 and node.op in ("Max", "Mean", "Min", "Sum"):
+        if any(x.facts.shape != node.out.shape for x in node.inputs):
+            raise Declined(f"{node.op} does not broadcast before opset 8")
     return node
 
 

@@ -9,6 +9,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from onnx import TensorProto
 
 from rewriter import Value, need, op, static
@@ -87,6 +88,8 @@ def lower_gelu(x: Value, approximate: str) -> Value:
 @lowering("HardSwish(x)")
 def lower_hard_swish(x: Value) -> Value:
     """HardSwish gates x by a clipped line. Runtimes fuse this form, and not the one with HardSigmoid."""
+    if x.dtype == TensorProto.DOUBLE:  # the specification's slope is a sixth as float32 has it
+        return op.Mul(x, op.Clip(op.Add(op.Mul(x, float(np.float32(1 / 6))), 0.5), 0, 1))
     return op.Mul(x, op.Div(op.Clip(op.Add(x, 3), 0, 6), 6))
 
 

@@ -248,7 +248,8 @@ class Builder(random.Random):
         data = [] if operator in traits.READS_ONLY_SHAPE else list(filter(None, operands))
         tolerance = max((operand.tolerance for operand in data), default=0)
         tame = all(operand.tame for operand in data)
-        need(tame or operator not in traits.UNDEFINED_FOR_NAN)
+        gives_mean = operator == "LayerNormalization" and len(kinds) > 1  # NaN or infinity, by the place
+        need(tame or not (gives_mean or operator in traits.UNDEFINED_FOR_NAN))
         need(not tolerance or operator not in traits.DISCONTINUOUS)
         if operator in traits.UNDEFINED_FOR_EMPTY:
             self.require(

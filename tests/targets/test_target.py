@@ -3,7 +3,7 @@ import pytest
 
 import rewriter
 from rewriter import OptionError, Phase, Report, Target, op, rule
-from rewriter.testing import operators
+from rewriter.testing import check_rule, operators
 
 
 def parse(body, opset=20):
@@ -67,3 +67,10 @@ def test_a_dead_operator_does_not_keep_the_model_from_the_preferred_opset():
     result = rewriter.optimize(model, target="onnxruntime", report=(report := Report()))
     assert (result.opset_import[0].version, report.nodes_before) == (23, 2)
     assert rewriter.optimize(result, target="onnxruntime") == result
+
+
+def test_a_second_run_changes_nothing_after_arithmetic_on_dims_is_lowered():
+    text = (
+        "g (float[n] x) => (int64 y) { a = NonZero(x) b = Size(a) c = Unique(x) d = Size(c) y = Max(b, d) }"
+    )
+    check_rule(text, "lower_size", without=["Size"], nonfinite=False)

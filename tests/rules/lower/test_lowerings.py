@@ -32,6 +32,7 @@ lower_clip
 - float[N] x | y = Clip(x, -0.5, 0.5) | >10 Clip
 lower_relu
 + int32[N] x | y = Relu(x) | >13 Max
+x float[N] x | y = Relu(x) | @7 !Relu
 lower_negation
 + float[N] x | y = Neg(x) | !Neg Mul
 lower_subtraction
@@ -84,6 +85,7 @@ lower_gelu
 x float[N] x | y = Gelu(x) | @20 >13 !Erf
 lower_hard_swish
 + float[N] x | y = HardSwish(x) | >11
++ double[N] x | y = HardSwish(x) | !HardSwish
 lower_softplus
 + float[N] x | a = Mul(x, 200.0); y = Softplus(a) | !Softplus
 move_softmax_axis_last
