@@ -25,9 +25,10 @@ def shell(program: str, *arguments: str | Path) -> None:
     )
 
 
-def optimize_command(path: Path) -> None:
+def optimize_command(path: Path, with_page: bool = False) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        shell("rewriter", "optimize", path, "-o", Path(scratch, path.name))
+        page = ["--report", Path(scratch, "report.html")] if with_page else []
+        shell("rewriter", "optimize", path, "-o", Path(scratch, path.name), *page)
 
 
 def onnxsim_command(path: Path) -> None:
@@ -55,10 +56,16 @@ INTERFACES = {
     "ModelProto": (TOOLS["rewriter"], loaded),
     "onnx-ir": (TOOLS["rewriter"], lambda path: (ir.load(path),)),
     "opset=23": (TOOLS["rewriter@23"], loaded),
+    "opset=11": (lambda model: rewriter.optimize(model, opset=11), loaded),
+    "target=onnxruntime": (TOOLS["rewriter-ort"], loaded),
+    "precision=float16": (lambda model: rewriter.optimize(model, precision="float16"), loaded),
+    "precision=int8": (TOOLS["rewriter-int8"], loaded),
     "infer_shapes": (lambda model: rewriter.infer_shapes(model), loaded),
     "verify": (lambda *models: rewriter.verify(*models), with_optimized),
     "explain": (lambda model, rule: rewriter.explain(model, rule), with_busiest_rule),
     "command": (optimize_command, lambda path: (path,)),
+    "command --report": (lambda path: optimize_command(path, with_page=True), lambda path: (path,)),
+    "diff command": (lambda path: shell("rewriter", "diff", path, path), lambda path: (path,)),
     "onnxsim": (TOOLS["onnxsim"], loaded),
     "onnxsim-command": (onnxsim_command, lambda path: (path,)),
 }

@@ -8,10 +8,10 @@ from ..errors import OptionError
 from ..graph.downgrading import is_same_at, spelling_at
 from ..graph.functions import all_nodes, operator_key
 from ..graph.model import Model, default_domain
+from ..graph.node_protos import attribute_protos
 from ..graph.nodes import Node
 from ..graph.opset_changes import CHANGES
 from ..graph.protos import copy_fields, nested, tensors
-from ..graph.writer import attribute_protos
 from ..operators import BECAME_OPERANDS, schema_of, type_name
 from ..targets import Target
 

@@ -11,9 +11,9 @@ import onnx
 from onnx import GraphProto, TensorProto, helper
 
 from ..graph.facts import FLOAT_TYPES, Facts
+from ..graph.node_protos import standalone_proto
 from ..graph.nodes import Node
 from ..graph.tensors import NUMPY_TYPES, ONNX_TYPES
-from ..graph.writer import standalone_proto
 from .kernels import Array, require, widened
 
 # Work is counted in numbers that numpy holds or visits, so the limit bounds both time and memory.

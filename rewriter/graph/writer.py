@@ -5,23 +5,20 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Sequence
 from typing import Any
 
 import onnx
-from onnx import AttributeProto, GraphProto, NodeProto, TensorProto
+from onnx import GraphProto, NodeProto, TensorProto
 
-from ..operators import Operator, split_key
+from ..operators import split_key
 from .bundle import Bundle
 from .constants import WHOLE_KEY_BYTES
 from .model import Model, default_domain
+from .node_protos import attribute_proto, attribute_protos
 from .nodes import Graph, Node, Value
 from .protos import copy_fields
 from .tensors import Tensor
 from .types import TypeWriter
-
-# Runtimes get these defaults wrong. OpenCV splits along axis 1. In MNN, ReduceL2 keeps no dims and Resize interpolates.
-_ALWAYS_WRITTEN = ("axis", "keepdims", "mode")
 
 
 def write_model(model: Model) -> Bundle:
@@ -42,43 +39,6 @@ def write_model(model: Model) -> Bundle:
         if domain in writer.domains or (domain not in unused and (domain in spelled or model.functions)):
             result.opset_import.add(domain=spelled.get(domain, domain), version=version)
     return bundle
-
-
-def attribute_protos(operator: Operator, operands: Iterable[Value | None]) -> list[AttributeProto]:
-    """The attributes of a node that has no proto. `operands` is its own from the second on."""
-    types = operator.schema.attribute_types if operator.schema else {}
-    values = dict(operator.given)
-    values |= {name: operator.attrs[name] for name in _ALWAYS_WRITTEN if name in operator.attrs}
-    for name, operand in zip(operator.as_attributes, operands):
-        if operand is not None:
-            is_list = types[name] in (AttributeProto.INTS, AttributeProto.FLOATS)
-            values[name] = operand.array.ravel().tolist() if is_list else operand.array.item()
-    return [_attribute_proto(name, value, types.get(name)) for name, value in values.items()]
-
-
-def standalone_proto(node: Node, present: Sequence[bool]) -> NodeProto:
-    """The node as the model's opset spells it, with operands and results named after their positions."""
-    domain, name = split_key(node.op)
-    present = present[:1] if node.operator.as_attributes else present
-    return NodeProto(
-        op_type=name,
-        domain=domain,
-        input=[f"x{index}" if is_present else "" for index, is_present in enumerate(present)],
-        output=[f"y{index}" for index in range(len(node.outputs))],
-        attribute=attribute_protos(node.operator, node.inputs[1:]),
-    )
-
-
-def _attribute_proto(name: str, value: Any, kind: Any) -> AttributeProto:
-    if isinstance(value, AttributeProto):
-        return value
-    if isinstance(value, Tensor):
-        attribute = AttributeProto(name=name, type=AttributeProto.TENSOR)
-        value.write_into(attribute.t)
-        return attribute
-    return onnx.helper.make_attribute(
-        name, float(value) if kind == AttributeProto.FLOAT else value, attr_type=kind
-    )
 
 
 def _with_private_copies(node: Node) -> list[Value | None]:
@@ -248,7 +208,7 @@ class _Writer:
         elif is_main:
             self.store(tensor, name)
         else:
-            attribute = _attribute_proto("value", tensor, None)
+            attribute = attribute_proto("value", tensor, None)
             attribute.t.ClearField("name")
             proto.node.add(op_type="Constant", output=[name], attribute=[attribute])
 

@@ -15,8 +15,8 @@ from onnx import AttributeProto, TensorProto
 
 from ..dims import Dim, Size, spell
 from ..graph.model import default_domain
+from ..graph.node_protos import attribute_protos
 from ..graph.nodes import RETURN, Declined, Node, Value
-from ..graph.writer import attribute_protos
 from ..operators import DIMS, operand_attributes, split_key
 from ..operators.schemas import plain_value
 from ..patterns import op

@@ -14,10 +14,10 @@ from ..graph.constants import WHOLE_KEY_BYTES
 from ..graph.facts import Facts
 from ..graph.functions import KEPT_FUNCTION, operator_key
 from ..graph.model import Model
+from ..graph.node_protos import standalone_proto
 from ..graph.nodes import Declined, Node, Value
 from ..graph.protos import all_nodes
 from ..graph.reader import read_model
-from ..graph.writer import standalone_proto
 from ..operators import DIMS, split_key
 from ..tracker import Tracker
 from ..tracker.registry import ACTIVE_TRACKER, Inference

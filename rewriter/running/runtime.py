@@ -133,8 +133,3 @@ def staged(bundle: Bundle) -> Iterator[Staged]:
 def running(bundle: Bundle) -> Iterator[Runner]:
     with staged(bundle) as model, model.start() as runner:
         yield runner
-
-
-def run_once(bundle: Bundle, feed: Feed) -> Outputs:
-    with running(bundle) as runner:
-        return runner.run(feed)

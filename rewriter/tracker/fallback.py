@@ -9,8 +9,8 @@ from onnx import TensorProto, TensorShapeProto, TypeProto
 
 from ..dims import Size
 from ..graph.facts import UNKNOWN, Facts
+from ..graph.node_protos import standalone_proto
 from ..graph.nodes import Node, Value
-from ..graph.writer import standalone_proto
 from .interface import facts_of_type
 from .joining import VARYING, instantiated
 

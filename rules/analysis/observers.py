@@ -34,10 +34,6 @@ def need_no_last_bit(value: Value) -> None:
     need(not reaches(value, _jumps, _is_exact), "the result is rounded or compared, so its last bit matters")
 
 
-def need_no_rounding_of_scores(x: Value, view: Value) -> None:
-    """The engine checks this now."""
-
-
 def _tells_zeros_apart(user: Node, value: Value) -> bool:
     if user.op == "Div":
         return user.inputs[1] is value
