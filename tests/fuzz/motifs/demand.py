@@ -21,6 +21,7 @@ def some_rows(g: Builder, x: Value, axis: int) -> Value:
 
 
 def attention(g: Builder, x: Value) -> Value:
+    need(x.rank == 3)
     batch, length, width = x.shape
     q, k, v = (ops.reshape(ops.linear(x, 4), (batch, length, 2, 2)) for _ in range(3))
     scores = ops.matmul(ops.transpose(q, [0, 2, 1, 3]), ops.transpose(k, [0, 2, 3, 1]))
