@@ -14,7 +14,7 @@ from ..patterns.rule import DoubtfulReplacement, FaultyReplacement
 from ..patterns.site import DRAFT, Site
 from .budget import SMALL_BYTES, Budget
 from .editor import Editor, stored_size
-from .rounding import LAYOUTS
+from .pinned import LAYOUTS
 
 Pairs = list[tuple[Value, Value]]
 
@@ -58,8 +58,8 @@ def commit(
     ):  # or else there is no need to count what is freed
         if not budget.allows(growth := editor.growth(pairs, drafts), stored, SMALL_BYTES):
             raise Declined(f"stored tensors would grow by {growth:,} bytes")
-    if editor.rounding_views:
-        _keep_rounding(pairs, drafts, editor)
+    if editor.pinned_views:
+        _keep_pinned_views(pairs, drafts, editor)
     if origin[-1].as_function:
         give_body(pairs, drafts, site.model)
     heirs = [(old, new) for old, new in pairs if new.node and new.node.stamp == DRAFT and new.node.op != DIMS]
@@ -128,12 +128,12 @@ def _may_differ(old: Facts, new: Facts) -> bool:
     )
 
 
-def _keep_rounding(pairs: Pairs, drafts: list[Node], editor: Editor) -> None:
-    if lost := editor.outcome(pairs, drafts)[1] & editor.rounding_views:
+def _keep_pinned_views(pairs: Pairs, drafts: list[Node], editor: Editor) -> None:
+    if lost := editor.outcome(pairs, drafts)[1] & editor.pinned_views:
         heirs = [node for node in drafts if node.op in LAYOUTS]
         if len(heirs) < len(lost) or not all(old.node in lost for old, _ in pairs):
-            raise Declined("the views round masked float16 scores")
-        editor.rounding_views.update(heirs)
+            raise Declined("a runtime needs these views, to round masked float16 scores or to load the model")
+        editor.pinned_views.update(heirs)
 
 
 def _drafts(root: Node, pairs: Pairs, site: Site) -> list[Node]:

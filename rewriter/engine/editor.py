@@ -15,7 +15,7 @@ class Editor:
     def __init__(self, model: Model, reach: int) -> None:
         self.reach = reach  # how far downstream of a change a pattern may newly match
         self.changes = 0
-        self.rounding_views: set[Node] = set()
+        self.pinned_views: set[Node] = set()
         self._all_nodes = model.nodes
         self._overwriting = [node for node in model.nodes if len(node.outputs) > 1 and node.overwritten]
         stored = {

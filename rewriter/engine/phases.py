@@ -17,9 +17,9 @@ from .dispatch import Dispatch
 from .editor import Editor, graphs
 from .folding import Folder
 from .lifting import Checkpoint, computes_dims
+from .pinned import pinned_views
 from .planning import plan_shape_arithmetic
 from .report import Report
-from .rounding import rounding_views
 from .settings import Settings
 from .steps import Steps
 from .sweep import Sweeper
@@ -47,7 +47,7 @@ def improve(
     token = ACTIVE_SITE.set(site)
     try:
         with tracker.inside(model.graph), np.errstate(all="ignore"):  # rules check for NaN themselves
-            editor.rounding_views = rounding_views(model)
+            editor.pinned_views = pinned_views(model)
             return _improve(Sweeper(steps), schedule, last)
     finally:
         ACTIVE_SITE.reset(token)

@@ -42,6 +42,7 @@ def absorbed(x: Value, affine: Affine, depth: int = 0, is_only_user: bool = Fals
         return _through(node, 0, affine.ahead_of(node), depth)
     if node.op in SELECTIONS and not node.inputs[0].is_constant:
         need(affine.axis is None, "the constant is not a scalar")
+        need(not _follows_split(node), "the selection would move ahead of the factor again")
         return _through(node, 0, affine, depth)
     if (step := step_of(node)) is not None:
         return _into_step(*step, affine, depth)
@@ -77,6 +78,16 @@ def across_split(split: Node, affines: dict[Value, Affine]) -> Affine:
         scales.append(np.broadcast_to(affine.scale, size))
         shifts.append(np.broadcast_to(affine.shift, size))
     return Affine(np.concatenate(scales), np.concatenate(shifts), axis)
+
+
+def _follows_split(node: Node) -> bool:
+    """Whether a factor on its way up would come to rest behind a Split."""
+    x = node.inputs[0]
+    for _ in range(MAX_DEPTH):
+        if x.node is None or x.is_shared or x.op in (*LINEAR_LAYERS, "Split") or not x.node.inputs:
+            break
+        x = x.node.inputs[0] or x
+    return x.op == "Split"
 
 
 def _with_operand(node: Node, index: int, operand: Value) -> Value:
