@@ -57,7 +57,8 @@ def _has_negative_axis(node: Node) -> bool:
 @_since(11, "with indices that may be negative", "Gather", "OneHot", "ScatterElements")
 def _indexes_from_the_end(node: Node) -> bool:
     indices = node.inputs[0 if node.op == "OneHot" else 1]
-    return indices.bounds.low < 0 and indices.op != "Abs"  # the one integer that stays negative is no index
+    # Of Abs, the one integer that stays negative is no index.
+    return not indices.is_nonnegative and indices.op != "Abs"
 
 
 @_since(11, "that works out its padding", "ConvTranspose")

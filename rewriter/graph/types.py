@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping
 
-from onnx import TensorShapeProto, TypeProto, ValueInfoProto
+from onnx import TensorProto, TensorShapeProto, TypeProto, ValueInfoProto
 
 from ..dims import Dim, Knowledge, Size, as_named, confused_dims, reused_names, spell
 from .facts import Facts, Shape
@@ -148,8 +148,9 @@ class TypeWriter:
 
 
 def _arrays(values: Iterable[Value]) -> set[tuple[int, Shape]]:
-    """Their item sizes and shapes."""
+    """Their item sizes and shapes, with those of the float32 copies in which onnxruntime computes float16."""
     types = {value.facts[:2] for value in values}
+    types |= {(TensorProto.FLOAT, shape) for dtype, shape in types if dtype == TensorProto.FLOAT16}
     return {(NUMPY_TYPES[dtype].itemsize, shape) for dtype, shape in types if dtype in NUMPY_TYPES and shape}
 
 

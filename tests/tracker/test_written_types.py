@@ -6,6 +6,7 @@ from onnx import TypeProto
 from tracker.probing import run, session
 
 import rewriter
+import rewriter.testing
 
 LOOP = """<ir_version: 8, opset_import: ["": 18]>
 g (float[rows, 4] x, int64 count, bool flag) => (float[rows, 4] y, float[?, ?] twice) {
@@ -50,3 +51,12 @@ def test_slices_at_opset_10_get_names_so_that_onnxruntime_tells_them_apart():
     feed = {"x": np.ones(5, np.float32)}
     assert run(session(model), feed) is None  # it takes each Slice to be as long as x
     assert run(session(rewriter.optimize(model)), feed) is not None
+
+
+def test_a_float16_result_is_not_confused_with_a_float32_one_of_the_same_names():
+    """onnxruntime computes the first in a float32 buffer."""
+    text = """g (float16[length, 2] a, float[length, 2] b) => (float16[?, ?] y, float[?, ?] z) {
+        s = Sin(a)  y = Cos(s)  t = Sin(b)  z = Cos(t)
+    }"""
+    graph = rewriter.optimize(rewriter.testing.parse(text)).graph
+    assert len({dims_of(info.type)[0] for info in graph.value_info}) == 2
