@@ -141,6 +141,11 @@ def _pool(node: Node, shape: Shape, x: Array) -> float:
     if any(attrs.get("pads", ())):  # the reference moves it about, and a dilated window may hold nothing else
         require(not attrs.get("ceil_mode") and max(attrs.get("dilations") or [1]) == 1)
     require(not (attrs.get("ceil_mode") and attrs.get("count_include_pad")))
+    if attrs.get("ceil_mode"):  # the reference puts half of the last window's overhang ahead of the first
+        ones = [1] * (x.ndim - 2)
+        windows = zip(attrs["kernel_shape"], attrs.get("strides") or ones, attrs.get("dilations") or ones)
+        for length, count, (size, stride, dilation) in zip(x.shape[2:], shape[2:], windows):
+            require((count - 1) * stride + (size - 1) * dilation <= length)
     terms = math.prod(shape) * _taps(node, x, node.attrs["kernel_shape"])
     return terms if node.op == "AveragePool" else terms * _IN_PYTHON
 

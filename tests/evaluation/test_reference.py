@@ -121,6 +121,7 @@ def test_each_operator_has_a_case():
         ("y = MaxPool<kernel_shape=[9999,9999], pads=[4999,4999,4999,4999]>(W[1,1,2,2])", "MaxPool"),
         ("y = Conv<pads=[0,0,99999,99999], strides=[99999,99999]>(W[1,1,2,2], W[1,1,1,1])", "Conv"),
         ('y = Einsum<equation="ab,cd,ef,ace->">(W[99,99], W[99,99], W[99,99], W[99,99,99])', "Einsum"),
+        ("y = AveragePool<kernel_shape=[3], strides=[3], ceil_mode=1>(W[1,1,4])", "AveragePool"),
         ("a = Div(W[1,1,2,2], 0.0); y = GlobalMaxPool(a)", "GlobalMaxPool"),
         ("q = Cast<to=3>(W[3,4]); y = DequantizeLinear(q, 0.5)", "DequantizeLinear"),
     ],
