@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Callable
 from typing import TypeAlias
@@ -57,8 +58,9 @@ def _has_negative_axis(node: Node) -> bool:
 @_since(11, "with indices that may be negative", "Gather", "OneHot", "ScatterElements")
 def _indexes_from_the_end(node: Node) -> bool:
     indices = node.inputs[0 if node.op == "OneHot" else 1]
-    # Of Abs, the one integer that stays negative is no index.
-    return not indices.is_nonnegative and indices.op != "Abs"
+    with node.graph.knowledge.active() if node.graph else contextlib.nullcontext():
+        # Of Abs, the one integer that stays negative is no index.
+        return not indices.is_nonnegative and indices.op != "Abs"
 
 
 @_since(11, "that works out its padding", "ConvTranspose")

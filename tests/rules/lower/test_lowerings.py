@@ -153,6 +153,7 @@ count_axis_from_the_front
 count_axes_from_the_front
 + float[N,4] x | a = Unsqueeze(x, [-2]); y = ReduceMax(a, [-1]); z = Slice(x, [1], [3], [-1]) | >10
 count_indices_from_the_front
++ float[N,3] x, float[M] u | s = Shape(u); i = Sub(s, [2]); y = Gather(x, i) | >9
 + float[N,3] x | y = Gather(x, [-2,-1]) | >9
 + float[5,2] x, int64[N] i | y = Gather(x, i) | >10
 - float[N,2] x | y = Gather<axis=1>(x, [1,1,0]) | >10 Gather
