@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from onnx import TensorProto
+
 from ..dims import Dim
 from ..graph.facts import Facts
 from ..graph.nodes import RETURN, Declined, Graph, Node, Value
@@ -14,7 +16,7 @@ from ..patterns.rule import DoubtfulReplacement, FaultyReplacement
 from ..patterns.site import DRAFT, Site
 from .budget import SMALL_BYTES, Budget
 from .editor import Editor, stored_size
-from .pinned import LAYOUTS
+from .pinned import LAYOUTS, moves_batch
 
 Pairs = list[tuple[Value, Value]]
 
@@ -49,13 +51,14 @@ def commit(
         if gap := next(filter(None, map(site.model.objection, drafts)), None):
             raise Declined(f"the target lacks {gap}")
     _check_anchors(root, drafts, needed)
+    if any(old.dtype == TensorProto.FLOAT16 for old, _ in pairs):
+        _check_half_products(pairs, drafts)
     if root.graph is not site.model.graph:
         _check_repetition(root, drafts)
     added = sum(stored_size(value) for value in needed if not value.uses)
     stored = editor.stored_bytes
-    if added > max(
-        0, min(SMALL_BYTES, budget.room(stored))
-    ):  # or else there is no need to count what is freed
+    # What is freed is counted only if it matters.
+    if added > max(0, min(SMALL_BYTES, budget.room(stored))):
         if not budget.allows(growth := editor.growth(pairs, drafts), stored, SMALL_BYTES):
             raise Declined(f"stored tensors would grow by {growth:,} bytes")
     if editor.pinned_views:
@@ -126,6 +129,13 @@ def _may_differ(old: Facts, new: Facts) -> bool:
         a != b and not any(isinstance(size, Dim) and size.is_inner for size in (a, b))
         for a, b in zip(old.shape or (), new.shape or ())
     )
+
+
+def _check_half_products(pairs: Pairs, drafts: list[Node]) -> None:
+    operands = [x for node in drafts if node.op == "MatMul" for x in node.inputs]
+    operands += [new for old, new in pairs if any(user.op == "MatMul" for user, _ in old.uses)]
+    if any(moves_batch(x) and x.dtype == TensorProto.FLOAT16 for x in operands):
+        raise Declined("a runtime crashes on this Transpose ahead of a float16 MatMul")
 
 
 def _keep_pinned_views(pairs: Pairs, drafts: list[Node], editor: Editor) -> None:

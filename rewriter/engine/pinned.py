@@ -28,6 +28,15 @@ def pinned_views(model: Model) -> set[Node]:
     return found
 
 
+def moves_batch(value: Value | None) -> bool:
+    """Whether a Transpose gives it that puts the first axis among the last two, and leaves the others in order.
+
+    In float16, onnxruntime crashes while it fuses such a one into a MatMul.
+    """
+    perm = value.producer.attrs.get("perm") or () if value is not None and value.op == "Transpose" else ()
+    return len(perm) > 2 and 0 in perm[-2:] and [axis for axis in perm if axis] == list(range(1, len(perm)))
+
+
 def _rounds_scores(view: Node, found: set[Node]) -> bool:
     """Whether it follows another view, on the way from a float16 sum that may have a mask in it to a Softmax.
 

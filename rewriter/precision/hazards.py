@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..dims import product
+from ..engine.pinned import moves_batch
 from ..graph.facts import INTEGER_RANGES
 from ..graph.nodes import Node, Value
 from ..graph.tensors import Tensor
@@ -44,6 +45,7 @@ SQUARES = Hazard("a power or a sum of squares may overflow")
 SUMS = Hazard("a long sum may overflow")
 EXPONENTIALS = Hazard("an exponential may overflow")
 TOO_LARGE = Hazard("a constant or a mask is too large for float16")
+CRASH = Hazard("onnxruntime crashes on this Transpose ahead of a float16 MatMul")
 TOO_SMALL = Hazard("an epsilon or a small constant would vanish")
 
 
@@ -109,6 +111,8 @@ def own_hazard(node: Node) -> Hazard | None:
     first = node.inputs[0] if node.inputs else None
     if first is None:
         return None
+    if moves_batch(node.out) and any(user.op == "MatMul" for user, _ in node.out.uses):
+        return CRASH
     if node.op == "Range" or (node.op in ("Cast", "CastLike") and first.dtype in INTEGER_RANGES):
         return POSITIONS if _magnitude(node.out) > LARGEST_WHOLE else None
     if node.op == "Cast":
