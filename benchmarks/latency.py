@@ -24,8 +24,8 @@ Each figure is a result's time over the original's, in a default onnxruntime ses
 in turns, by CPU time. `rewriter-ort` is `target="onnxruntime"`, and `rewriter-int8` adds `precision="int8"`.
 `ort-transformers` is onnxruntime's transformer optimizer, and `ort-int8` its `quantize_dynamic`. The error, in
 brackets, is the norm of the first output's difference over the norm of that output, on random inputs. A result that
-should be exact counts as failed past {MAX_ERROR}. A mean covers the workloads on which the tool
-did not fail."""
+should be exact counts as failed past {MAX_ERROR}. So does one whose output has another length, as piper's has
+in int8. A mean covers the workloads on which the tool did not fail."""
 
 
 class Figure(NamedTuple):
@@ -112,7 +112,8 @@ def main() -> int:
     rows.append(["**Geometric mean**", "", *(f"**{mean}**" for mean in means)])
     figures_table = table(["Workload", "Original, ms", *args.tools], rows)
     print("# Latency at full size", figures_table, *remarks, METHOD, provenance(args.tools), sep="\n\n")
-    return any(tool not in figures for figures in results for tool in args.tools if "rewriter" in tool)
+    exact = [tool for tool in args.tools if TOOLS[tool].module == "rewriter" and TOOLS[tool].is_exact]
+    return any(tool not in figures for figures in results for tool in exact)
 
 
 if __name__ == "__main__":
