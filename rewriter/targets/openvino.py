@@ -7,5 +7,4 @@ OPENVINO = Target(
     summary="OpenVINO, which fuses the long forms of composites itself.",
     without=["Flatten", "Pad(mode=wrap)"],  # its Flatten of an empty tensor has the wrong shape
     avoids=["Attention"],  # which runs, but is slower at decoding than grouped query heads are
-    prefers=["fuse_prelu"],
 )
